@@ -1,0 +1,263 @@
+//! Rules that make the emulator misbehave on cue. This file picks a rule; `http` carries it out.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::http::StatusCode;
+use parking_lot::Mutex;
+use serde::{Deserialize, Deserializer, de};
+use tokio_util::sync::CancellationToken;
+
+use super::names::ObjectName;
+use super::stats::Stats;
+
+/// Where a rule applies.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Point {
+    #[default]
+    Rows,
+    Open,
+    Status,
+    Token,
+    Hostname,
+    Sql,
+    Commit,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Action {
+    Status,
+    Delay,
+    Drop,
+    LoseReply,
+    RejectRows,
+    Hold,
+    Invalidate,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Rule {
+    #[serde(default)]
+    on: Point,
+    #[serde(rename = "do")]
+    pub(super) action: Action,
+    status: Option<u16>,
+    pub(super) code: Option<String>,
+    /// In seconds, like the header.
+    pub(super) retry_after: Option<u64>,
+    #[serde(default, deserialize_with = "duration")]
+    pub(super) delay: Option<Duration>,
+    times: Option<u64>,
+    probability: Option<f64>,
+    table: Option<String>,
+    channel: Option<String>,
+}
+
+fn duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Duration>, D::Error> {
+    let text = String::deserialize(deserializer)?;
+    humantime::parse_duration(&text)
+        .map(Some)
+        .map_err(de::Error::custom)
+}
+
+impl Rule {
+    /// Refuses rules that could never do what they say: a test would pass without its fault.
+    pub(super) fn parse(json: &[u8]) -> Result<Self, String> {
+        let mut deserializer = serde_json::Deserializer::from_slice(json);
+        let rule: Self = serde_path_to_error::deserialize(&mut deserializer)
+            .map_err(|error| error.to_string())?;
+        deserializer.end().map_err(|error| error.to_string())?;
+        match rule.mistake() {
+            Some(mistake) => Err(mistake.to_owned()),
+            None => Ok(rule),
+        }
+    }
+
+    fn mistake(&self) -> Option<&'static str> {
+        let on_commit = self.on == Point::Commit;
+        let shapes_reply =
+            self.status.is_some() || self.code.is_some() || self.retry_after.is_some();
+        let is_occasional = self.times.is_some() || self.probability.is_some();
+        let checks = [
+            (
+                on_commit && !matches!(self.action, Action::Hold | Action::Invalidate),
+                "on `commit`, `do` must be `hold` or `invalidate`",
+            ),
+            (
+                on_commit && self.delay.is_some(),
+                "use --commit-delay to delay commits",
+            ),
+            (
+                on_commit && self.action == Action::Hold && is_occasional,
+                "a hold on `commit` lasts until cleared, so it takes no `times` or `probability`",
+            ),
+            (
+                !on_commit && self.action == Action::Invalidate,
+                "`invalidate` works only on `commit`",
+            ),
+            (
+                self.on != Point::Rows && self.action == Action::RejectRows,
+                "`reject_rows` works only on `rows`",
+            ),
+            (
+                self.action == Action::Delay && self.delay.is_none(),
+                "`delay` is missing; give a duration such as \"200ms\"",
+            ),
+            (
+                self.action != Action::Status && shapes_reply,
+                "`status`, `code` and `retry_after` need `do` to be `status`",
+            ),
+            (
+                self.status
+                    .is_some_and(|status| !(200..600).contains(&status)),
+                "`status` must be from 200 to 599",
+            ),
+            (
+                self.probability
+                    .is_some_and(|chance| !(0.0..=1.0).contains(&chance)),
+                "`probability` must be from 0 to 1",
+            ),
+            (self.times == Some(0), "`times` must be at least 1"),
+            (
+                self.table.is_some() && matches!(self.on, Point::Token | Point::Hostname),
+                "`token` and `hostname` calls have no `table`",
+            ),
+            (
+                self.channel.is_some()
+                    && matches!(self.on, Point::Token | Point::Hostname | Point::Sql),
+                "`token`, `hostname` and `sql` calls have no `channel`",
+            ),
+        ];
+        checks
+            .into_iter()
+            .find_map(|(is_wrong, mistake)| is_wrong.then_some(mistake))
+    }
+
+    pub(super) fn status(&self) -> StatusCode {
+        self.status
+            .and_then(|status| StatusCode::from_u16(status).ok())
+            .unwrap_or(StatusCode::SERVICE_UNAVAILABLE)
+    }
+
+    fn matches(&self, event: &Event<'_>) -> bool {
+        let is_table = |wanted: &String| {
+            event.table.is_some_and(|table| {
+                wanted.eq_ignore_ascii_case(&table.name)
+                    || wanted.eq_ignore_ascii_case(&table.to_string())
+            })
+        };
+        let is_channel = |wanted: &String| {
+            event
+                .channels
+                .iter()
+                .any(|name| wanted.eq_ignore_ascii_case(name))
+        };
+        self.on == event.point
+            && self.table.as_ref().is_none_or(is_table)
+            && self.channel.as_ref().is_none_or(is_channel)
+    }
+
+    /// The key under which the stats count this rule.
+    fn label(&self) -> String {
+        match self.action {
+            Action::Status => self.status().as_str().to_owned(),
+            Action::Delay => "delay".to_owned(),
+            Action::Drop => "drop".to_owned(),
+            Action::LoseReply => "lose_reply".to_owned(),
+            Action::RejectRows => "reject_rows".to_owned(),
+            Action::Hold => "hold".to_owned(),
+            Action::Invalidate => "invalidate".to_owned(),
+        }
+    }
+}
+
+/// What is about to happen, for rules to match against.
+pub(super) struct Event<'a> {
+    pub(super) point: Point,
+    pub(super) table: Option<&'a ObjectName>,
+    pub(super) channels: &'a [String],
+}
+
+impl Event<'_> {
+    pub(super) fn at(point: Point) -> Self {
+        Self {
+            point,
+            table: None,
+            channels: &[],
+        }
+    }
+}
+
+/// A rule that has fired.
+pub(super) struct Fault {
+    pub(super) rule: Rule,
+    /// Fires at the next release. Taken together with the rule, so a release can't be missed.
+    pub(super) released: CancellationToken,
+}
+
+pub(super) struct Faults {
+    script: Mutex<Script>,
+    stats: Arc<Stats>,
+}
+
+#[derive(Default)]
+struct Script {
+    rules: Vec<Rule>,
+    released: CancellationToken,
+}
+
+impl Faults {
+    pub(super) fn new(stats: Arc<Stats>) -> Self {
+        Self {
+            script: Mutex::default(),
+            stats,
+        }
+    }
+
+    pub(super) fn add(&self, rule: Rule) {
+        self.script.lock().rules.push(rule);
+    }
+
+    /// Lets the requests that are parked now go on. The rules stay.
+    pub(super) fn release(&self) {
+        std::mem::take(&mut self.script.lock().released).cancel();
+    }
+
+    pub(super) fn clear(&self) {
+        std::mem::take(&mut *self.script.lock()).released.cancel();
+    }
+
+    /// The first matching rule that fires, which uses up one of its `times`.
+    pub(super) fn fire(&self, event: &Event<'_>) -> Option<Fault> {
+        let mut script = self.script.lock();
+        let index = script.rules.iter().position(|rule| {
+            rule.matches(event)
+                && rule
+                    .probability
+                    .is_none_or(|chance| fastrand::f64() < chance)
+        })?;
+        let rule = script.rules[index].clone();
+        match &mut script.rules[index].times {
+            Some(1) => drop(script.rules.remove(index)),
+            Some(times) => *times -= 1,
+            None => {}
+        }
+        self.stats.count_fault(rule.label());
+        Some(Fault {
+            rule,
+            released: script.released.clone(),
+        })
+    }
+
+    /// Whether a hold matches, without counting it again.
+    pub(super) fn is_holding(&self, event: &Event<'_>) -> bool {
+        self.script
+            .lock()
+            .rules
+            .iter()
+            .any(|rule| rule.action == Action::Hold && rule.matches(event))
+    }
+}

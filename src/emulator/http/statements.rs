@@ -1,0 +1,261 @@
+//! Snowflake's SQL API, version 2.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+
+use axum::extract::Path;
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post};
+use axum::{Extension, Json, Router};
+use bytes::Bytes;
+use parking_lot::Mutex;
+use rusqlite::types::Value as SqlValue;
+use serde::Deserialize;
+use serde_json::{Value, json};
+use uuid::Uuid;
+
+use super::call::{Call, Reply};
+use crate::emulator::faults::{Event, Point};
+use crate::emulator::refusal::Refusal;
+use crate::emulator::sql::{self, Namespace, ResultSet, SqlError, Statement};
+use crate::emulator::{Service, now_ms};
+
+/// How many outcomes are remembered for retries and polls.
+const HISTORY_LENGTH: usize = 256;
+
+type History = Arc<Mutex<VecDeque<Outcome>>>;
+
+pub(super) fn routes() -> Router<Arc<Service>> {
+    Router::new()
+        .route("/api/v2/statements", post(submit))
+        .route("/api/v2/statements/{handle}", get(fetch))
+        .layer(Extension(History::default()))
+}
+
+#[derive(Deserialize)]
+struct Submission {
+    statement: String,
+    database: Option<String>,
+    schema: Option<String>,
+    #[serde(default)]
+    bindings: BTreeMap<usize, Binding>,
+}
+
+#[derive(Deserialize)]
+struct Binding {
+    #[serde(rename = "type")]
+    kind: String,
+    value: Option<String>,
+}
+
+impl Binding {
+    fn into_sql(self) -> SqlValue {
+        let Some(text) = self.value else {
+            return SqlValue::Null;
+        };
+        let number = || {
+            text.parse()
+                .map(SqlValue::Integer)
+                .or(text.parse().map(SqlValue::Real))
+                .ok()
+        };
+        let is_number = matches!(self.kind.as_str(), "FIXED" | "REAL");
+        is_number
+            .then(number)
+            .flatten()
+            .unwrap_or(SqlValue::Text(text))
+    }
+}
+
+fn admit(call: &Call) -> Result<(), Refusal> {
+    call.require_key_pair_jwt()?;
+    call.require_accept_json()?;
+    if call.header("user-agent").is_none_or(str::is_empty) {
+        return Err(Refusal::bad_request(
+            "the SQL API needs a User-Agent header",
+        ));
+    }
+    Ok(())
+}
+
+async fn submit(Extension(history): Extension<History>, call: Call) -> Reply {
+    admit(&call)?;
+    let mut query = call.query(&["retry", "async", "nullable"])?;
+    let request_id = query.remove("requestId");
+    let [is_retry, is_async] =
+        ["retry", "async"].map(|name| query.get(name).is_some_and(|value| value == "true"));
+    let Submission {
+        statement,
+        database,
+        schema,
+        bindings,
+    } = call.json().map_err(|refusal| Refusal {
+        code: Some("390142".to_owned()),
+        ..refusal
+    })?;
+    let statement = sql::parse_one(&statement, &Namespace { database, schema });
+    let table = statement.as_ref().ok().and_then(Statement::table).cloned();
+
+    let abandoned = call.service.stopping.child_token();
+    let _abandon_on_hang_up = abandoned.clone().drop_guard();
+    let run = call.service.blocking(move |service| {
+        let has_succeeded = |earlier: &&Outcome| {
+            is_retry
+                && request_id.is_some()
+                && earlier.request_id == request_id
+                && earlier.status.is_success()
+        };
+        if let Some(earlier) = history.lock().iter().find(has_succeeded) {
+            return Ok(earlier.to_response());
+        }
+        let bindings: Vec<_> = bindings.into_values().map(Binding::into_sql).collect();
+        let result = statement
+            .and_then(|statement| sql::run(&service.store, statement, &bindings, &abandoned));
+        let outcome = Outcome::new(request_id, result);
+        let response = if is_async {
+            outcome.to_promise()
+        } else {
+            outcome.to_response()
+        };
+        let mut history = history.lock();
+        history.truncate(HISTORY_LENGTH - 1);
+        history.push_front(outcome);
+        Ok(response)
+    });
+    call.answer(
+        Event {
+            table: table.as_ref(),
+            ..Event::at(Point::Sql)
+        },
+        run,
+    )
+    .await
+}
+
+async fn fetch(
+    Extension(history): Extension<History>,
+    Path(handle): Path<String>,
+    call: Call,
+) -> Reply {
+    admit(&call)?;
+    if call
+        .query(&["partition"])?
+        .get("partition")
+        .is_some_and(|partition| partition != "0")
+    {
+        return Err(Refusal::bad_request("the result has only partition 0"));
+    }
+    let found = history
+        .lock()
+        .iter()
+        .find(|outcome| outcome.handle == handle)
+        .map(Outcome::to_response);
+    found.ok_or_else(|| {
+        Refusal::routine(
+            StatusCode::NOT_FOUND,
+            "000709",
+            "no recent statement has this handle",
+        )
+    })
+}
+
+/// A finished statement's reply.
+struct Outcome {
+    request_id: Option<String>,
+    handle: String,
+    status: StatusCode,
+    body: Bytes,
+}
+
+impl Outcome {
+    fn new(request_id: Option<String>, result: Result<ResultSet, SqlError>) -> Self {
+        let handle = Uuid::new_v4().to_string();
+        let (status, mut body) = match result {
+            Ok(result) => (StatusCode::OK, success(result)),
+            Err(SqlError {
+                code,
+                state,
+                message,
+            }) => (
+                StatusCode::UNPROCESSABLE_ENTITY,
+                json!({"code": code, "sqlState": state, "message": message}),
+            ),
+        };
+        add_handle(&mut body, &handle);
+        Self {
+            request_id,
+            handle,
+            status,
+            body: body.to_string().into(),
+        }
+    }
+
+    fn to_response(&self) -> Response {
+        (
+            self.status,
+            [(header::CONTENT_TYPE, "application/json")],
+            self.body.clone(),
+        )
+            .into_response()
+    }
+
+    /// The 202 that sends the client polling.
+    fn to_promise(&self) -> Response {
+        let mut body = json!({"code": "333334", "message": "Asynchronous execution in progress."});
+        add_handle(&mut body, &self.handle);
+        (StatusCode::ACCEPTED, Json(body)).into_response()
+    }
+}
+
+fn add_handle(body: &mut Value, handle: &str) {
+    body["statementHandle"] = handle.into();
+    body["statementStatusUrl"] = format!("/api/v2/statements/{handle}").into();
+}
+
+fn success(ResultSet { columns, rows }: ResultSet) -> Value {
+    let describe = |(index, name): (usize, &String)| {
+        let values = || rows.iter().map(|row| &row[index]);
+        let kind = if values().any(Value::is_string) {
+            "text"
+        } else if values().any(Value::is_f64) {
+            "real"
+        } else if values().any(Value::is_number) {
+            "fixed"
+        } else {
+            "text"
+        };
+        let is_fixed = kind == "fixed";
+        json!({
+            "name": name,
+            "type": kind,
+            "nullable": true,
+            "precision": is_fixed.then_some(38),
+            "scale": is_fixed.then_some(0),
+            "length": (kind == "text").then_some(16_777_216),
+        })
+    };
+    let row_type: Vec<_> = columns.iter().enumerate().map(describe).collect();
+    let row_count = rows.len();
+    let as_text = |value| match value {
+        Value::Number(number) => Value::String(number.to_string()),
+        other => other,
+    };
+    let mut body = json!({
+        "code": "090001",
+        "sqlState": "00000",
+        "message": "Statement executed successfully.",
+        "createdOn": now_ms(),
+        "resultSetMetaData": {
+            "numRows": row_count,
+            "format": "jsonv2",
+            "rowType": row_type,
+            "partitionInfo": [{"rowCount": row_count}],
+        },
+    });
+    body["data"] = rows
+        .into_iter()
+        .map(|row| row.into_iter().map(as_text).collect::<Value>())
+        .collect();
+    body
+}

@@ -1,0 +1,392 @@
+//! Reads the statements that the emulator supports, and refuses the rest by name.
+
+use super::lexer::{Kind, Token};
+use super::statement::IfExists;
+use super::{Namespace, SqlError, Statement};
+use crate::emulator::names::ObjectName;
+use crate::emulator::store::{Column, ColumnDefault, ColumnType, Pipe, Properties};
+
+type Parsed<T> = Result<T, SqlError>;
+
+pub(super) struct Parser<'a> {
+    rest: &'a [Token],
+    namespace: &'a Namespace,
+}
+
+impl<'a> Parser<'a> {
+    pub(super) fn new(tokens: &'a [Token], namespace: &'a Namespace) -> Self {
+        Self {
+            rest: tokens,
+            namespace,
+        }
+    }
+
+    pub(super) fn statement(mut self) -> Parsed<Statement> {
+        if self.peek("SELECT") || self.peek("WITH") {
+            return Ok(Statement::Query {
+                tokens: self.rest.to_vec(),
+                namespace: self.namespace.clone(),
+            });
+        }
+        let statement = if self.eat("CREATE") {
+            self.create()?
+        } else if self.eat("DROP TABLE") {
+            Statement::DropTable {
+                may_be_missing: self.eat("IF EXISTS"),
+                name: self.object_name()?,
+            }
+        } else if self.eat("DROP PIPE") {
+            Statement::DropPipe {
+                may_be_missing: self.eat("IF EXISTS"),
+                name: self.object_name()?,
+            }
+        } else if self.eat("ALTER TABLE") {
+            self.alter_table()?
+        } else if self.eat("SHOW TABLES") {
+            self.show_tables()?
+        } else if self.eat("DESCRIBE TABLE") || self.eat("DESC TABLE") {
+            Statement::DescribeTable {
+                name: self.object_name()?,
+            }
+        } else {
+            return Err(
+                self.unsupported("SELECT, SHOW TABLES, DESCRIBE TABLE, or DDL for a table or pipe")
+            );
+        };
+        self.end()?;
+        Ok(statement)
+    }
+
+    fn create(&mut self) -> Parsed<Statement> {
+        let replaces = self.eat("OR REPLACE");
+        if self.eat("TABLE") || self.eat("TRANSIENT TABLE") {
+            let (if_exists, name) = (self.if_exists(replaces)?, self.object_name()?);
+            self.expect("(")?;
+            let mut columns = vec![self.column()?];
+            while self.eat(",") {
+                columns.push(self.column()?);
+            }
+            self.expect(")")?;
+            Ok(Statement::CreateTable {
+                name,
+                columns,
+                properties: self.properties()?,
+                if_exists,
+            })
+        } else if self.eat("PIPE") {
+            let (if_exists, name) = (self.if_exists(replaces)?, self.object_name()?);
+            Ok(Statement::CreatePipe {
+                name,
+                pipe: self.pipe()?,
+                if_exists,
+            })
+        } else if !replaces && (self.eat("DATABASE") || self.eat("SCHEMA")) {
+            self.if_exists(false)?;
+            self.name_parts()?;
+            Ok(Statement::CreateNamespace)
+        } else {
+            Err(self.unsupported("TABLE or PIPE"))
+        }
+    }
+
+    fn if_exists(&mut self, replaces: bool) -> Parsed<IfExists> {
+        match (replaces, self.eat("IF NOT EXISTS")) {
+            (true, true) => Err(SqlError::invalid(
+                "OR REPLACE and IF NOT EXISTS cannot be combined",
+            )),
+            (true, false) => Ok(IfExists::Replace),
+            (false, true) => Ok(IfExists::Keep),
+            (false, false) => Ok(IfExists::Fail),
+        }
+    }
+
+    fn column(&mut self) -> Parsed<Column> {
+        let mut column = Column::new(self.name()?, self.column_type()?);
+        loop {
+            if self.eat("NOT NULL") {
+                column.not_null = true;
+            } else if self.eat("DEFAULT") {
+                column.default = Some(self.column_default()?);
+            } else if self.eat("COMMENT") {
+                self.text()?;
+            // Snowflake does not enforce keys either.
+            } else if !(self.eat("NULL") || self.eat("PRIMARY KEY") || self.eat("UNIQUE")) {
+                return Ok(column);
+            }
+        }
+    }
+
+    fn column_type(&mut self) -> Parsed<ColumnType> {
+        let name = self.name()?;
+        let mut sizes = Vec::new();
+        if self.eat("(") {
+            sizes.push(self.size()?);
+            if self.eat(",") {
+                sizes.push(self.size()?);
+            }
+            self.expect(")")?;
+        }
+        let size = |index: usize, default| sizes.get(index).copied().unwrap_or(default);
+        Ok(match name.as_str() {
+            "NUMBER" | "NUMERIC" | "DECIMAL" | "INT" | "INTEGER" | "BIGINT" | "SMALLINT"
+            | "TINYINT" => {
+                let (precision, scale) = (size(0, 38), size(1, 0));
+                if !(1..=38).contains(&precision) || scale > precision {
+                    return Err(SqlError::invalid(
+                        "a precision must be from 1 to 38, and at least the scale",
+                    ));
+                }
+                ColumnType::Number { precision, scale }
+            }
+            "FLOAT" | "FLOAT4" | "FLOAT8" | "REAL" | "DOUBLE" => {
+                self.eat("PRECISION");
+                ColumnType::Float
+            }
+            "VARCHAR" | "STRING" | "TEXT" => ColumnType::Varchar {
+                length: size(0, ColumnType::VARCHAR_LENGTH_DEFAULT),
+            },
+            "CHAR" | "CHARACTER" => ColumnType::Varchar { length: size(0, 1) },
+            "BINARY" | "VARBINARY" => ColumnType::Binary,
+            "BOOLEAN" => ColumnType::Boolean,
+            "DATE" => ColumnType::Date,
+            "TIME" => ColumnType::Time,
+            "TIMESTAMP" | "TIMESTAMP_NTZ" | "DATETIME" => ColumnType::TimestampNtz,
+            "TIMESTAMP_LTZ" => ColumnType::TimestampLtz,
+            "TIMESTAMP_TZ" => ColumnType::TimestampTz,
+            "VARIANT" => ColumnType::Variant,
+            "OBJECT" => ColumnType::Object,
+            "ARRAY" => ColumnType::Array,
+            _ => {
+                return Err(SqlError::invalid(format!(
+                    "the emulator does not support the column type {name}"
+                )));
+            }
+        })
+    }
+
+    fn column_default(&mut self) -> Parsed<ColumnDefault> {
+        if self.eat("CURRENT_TIMESTAMP") || self.eat("SYSDATE") {
+            self.eat("( )");
+            return Ok(ColumnDefault::Now);
+        }
+        let sign = if self.eat("-") { "-" } else { "" };
+        self.take("a constant or CURRENT_TIMESTAMP()", |token| {
+            match &token.kind {
+                Kind::Number(digits) => Some(format!("{sign}{digits}")),
+                Kind::Text(text) => Some(serde_json::Value::from(text.as_str()).to_string()),
+                _ => ["true", "false", "null"]
+                    .into_iter()
+                    .find(|word| token.is(word))
+                    .map(str::to_owned),
+            }
+        })
+        .map(ColumnDefault::Json)
+    }
+
+    /// Reads table properties, and skips those that change nothing about which rows land.
+    fn properties(&mut self) -> Parsed<Properties> {
+        let mut properties = Properties::default();
+        loop {
+            if self.eat("ENABLE_SCHEMA_EVOLUTION =") {
+                properties.schema_evolution = Some(self.boolean()?);
+            } else if self.eat("ERROR_LOGGING =") {
+                properties.error_logging = Some(self.boolean()?);
+            } else if self.eat("ROW_TIMESTAMP =") || self.eat("CHANGE_TRACKING =") {
+                self.boolean()?;
+            } else if self.eat("DATA_RETENTION_TIME_IN_DAYS =") {
+                self.size()?;
+            } else if self.eat("COMMENT =") {
+                self.text()?;
+            } else if self.eat("CLUSTER BY (") {
+                self.skip_to_closing_parenthesis()?;
+            } else {
+                return Ok(properties);
+            }
+            self.eat(",");
+        }
+    }
+
+    fn pipe(&mut self) -> Parsed<Pipe> {
+        self.expect("AS COPY INTO")?;
+        let table = self.object_name()?;
+        self.expect("FROM TABLE ( DATA_SOURCE ( TYPE = >")?;
+        if !self.text()?.eq_ignore_ascii_case("STREAMING") {
+            return Err(SqlError::invalid(
+                "the data source's TYPE must be 'STREAMING'",
+            ));
+        }
+        self.expect(") )")?;
+        let mut case_sensitive = None;
+        loop {
+            if self.eat("MATCH_BY_COLUMN_NAME = CASE_SENSITIVE") {
+                case_sensitive = Some(true);
+            } else if self.eat("MATCH_BY_COLUMN_NAME = CASE_INSENSITIVE") {
+                case_sensitive = Some(false);
+            } else if self.eat("CLUSTER_AT_INGEST_TIME =") {
+                self.boolean()?;
+            } else {
+                let wanted = "MATCH_BY_COLUMN_NAME = CASE_SENSITIVE or CASE_INSENSITIVE";
+                return Ok(Pipe {
+                    table,
+                    case_sensitive: case_sensitive.ok_or_else(|| self.unsupported(wanted))?,
+                });
+            }
+        }
+    }
+
+    fn alter_table(&mut self) -> Parsed<Statement> {
+        let name = self.object_name()?;
+        let (new_column, properties) = if self.eat("ADD COLUMN") {
+            (Some(self.column()?), Properties::default())
+        } else if self.eat("SET") {
+            (None, self.properties()?)
+        } else {
+            return Err(self.unsupported("SET or ADD COLUMN"));
+        };
+        Ok(Statement::AlterTable {
+            name,
+            new_column,
+            properties,
+        })
+    }
+
+    fn show_tables(&mut self) -> Parsed<Statement> {
+        let pattern = if self.eat("LIKE") {
+            self.text()?
+        } else {
+            "%".to_owned()
+        };
+        let scope = if self.eat("IN ACCOUNT") {
+            Namespace {
+                database: None,
+                schema: None,
+            }
+        } else if self.eat("IN DATABASE") {
+            Namespace {
+                database: Some(self.name()?),
+                schema: None,
+            }
+        } else if self.eat("IN SCHEMA") || self.eat("IN") {
+            let mut parts = self.name_parts()?;
+            parts.push("*".to_owned());
+            let ObjectName {
+                database, schema, ..
+            } = self.namespace.qualify(parts)?;
+            Namespace {
+                database: Some(database),
+                schema: Some(schema),
+            }
+        } else {
+            Namespace {
+                schema: None,
+                ..self.namespace.clone()
+            }
+        };
+        Ok(Statement::ShowTables { pattern, scope })
+    }
+
+    pub(super) fn object_name(&mut self) -> Parsed<ObjectName> {
+        let parts = self.name_parts()?;
+        self.namespace.qualify(parts)
+    }
+
+    pub(super) fn name_parts(&mut self) -> Parsed<Vec<String>> {
+        let mut parts = vec![self.name()?];
+        while self.eat(".") {
+            parts.push(self.name()?);
+        }
+        Ok(parts)
+    }
+
+    pub(super) fn name(&mut self) -> Parsed<String> {
+        self.take("a name", Token::name)
+    }
+
+    fn text(&mut self) -> Parsed<String> {
+        self.take("a string", |token| match &token.kind {
+            Kind::Text(text) => Some(text.clone()),
+            _ => None,
+        })
+    }
+
+    fn size(&mut self) -> Parsed<u32> {
+        self.take("a whole number", |token| token.to_string().parse().ok())
+    }
+
+    fn boolean(&mut self) -> Parsed<bool> {
+        self.take("TRUE or FALSE", |token| {
+            [true, false]
+                .into_iter()
+                .find(|value| token.is(&value.to_string()))
+        })
+    }
+
+    pub(super) fn skip_to_closing_parenthesis(&mut self) -> Parsed<()> {
+        let mut depth = 1;
+        while depth > 0 {
+            depth += self.take("`)`", |token| {
+                Some(i32::from(token.is("(")) - i32::from(token.is(")")))
+            })?;
+        }
+        Ok(())
+    }
+
+    /// Takes the next token if `read` makes something of it.
+    pub(super) fn take<T>(
+        &mut self,
+        wanted: &str,
+        read: impl FnOnce(&'a Token) -> Option<T>,
+    ) -> Parsed<T> {
+        let value = self
+            .rest
+            .first()
+            .and_then(read)
+            .ok_or_else(|| self.unsupported(wanted))?;
+        self.rest = &self.rest[1..];
+        Ok(value)
+    }
+
+    pub(super) fn rest(&self) -> &'a [Token] {
+        self.rest
+    }
+
+    /// Whether these keywords and symbols, separated by spaces, come next.
+    pub(super) fn peek(&self, phrase: &str) -> bool {
+        phrase
+            .split(' ')
+            .enumerate()
+            .all(|(index, word)| self.rest.get(index).is_some_and(|token| token.is(word)))
+    }
+
+    pub(super) fn eat(&mut self, phrase: &str) -> bool {
+        let found = self.peek(phrase);
+        if found {
+            self.rest = &self.rest[phrase.split(' ').count()..];
+        }
+        found
+    }
+
+    pub(super) fn expect(&mut self, phrase: &str) -> Parsed<()> {
+        phrase.split(' ').try_for_each(|word| {
+            self.take(&format!("`{word}`"), |token| token.is(word).then_some(()))
+        })
+    }
+
+    pub(super) fn end(&self) -> Parsed<()> {
+        if self.rest.is_empty() {
+            Ok(())
+        } else {
+            Err(self.unsupported("the end"))
+        }
+    }
+
+    fn unsupported(&self, wanted: &str) -> SqlError {
+        let found = self
+            .rest
+            .first()
+            .map_or("the end".to_owned(), |token| format!("`{token}`"));
+        SqlError::invalid(format!(
+            "the emulator does not support this statement: it expected {wanted} and found {found}"
+        ))
+    }
+}

@@ -1,0 +1,318 @@
+//! What each statement does.
+
+use std::collections::HashSet;
+
+use parking_lot::Mutex;
+use regex::{Regex, RegexBuilder};
+use rusqlite::types::Value as SqlValue;
+use serde_json::Value;
+use tokio_util::sync::CancellationToken;
+
+use super::lexer::Token;
+use super::{Namespace, ResultSet, SqlError, query, rewrite};
+use crate::emulator::names::ObjectName;
+use crate::emulator::store::{Column, ColumnDefault, Pipe, Properties, Store, Table};
+
+pub(in crate::emulator) enum Statement {
+    CreateTable {
+        name: ObjectName,
+        columns: Vec<Column>,
+        properties: Properties,
+        if_exists: IfExists,
+    },
+    AlterTable {
+        name: ObjectName,
+        new_column: Option<Column>,
+        properties: Properties,
+    },
+    DropTable {
+        name: ObjectName,
+        may_be_missing: bool,
+    },
+    DescribeTable {
+        name: ObjectName,
+    },
+    ShowTables {
+        pattern: String,
+        scope: Namespace,
+    },
+    CreatePipe {
+        name: ObjectName,
+        pipe: Pipe,
+        if_exists: IfExists,
+    },
+    DropPipe {
+        name: ObjectName,
+        may_be_missing: bool,
+    },
+    /// Does nothing, as every database and schema exists already.
+    CreateNamespace,
+    Query {
+        tokens: Vec<Token>,
+        namespace: Namespace,
+    },
+}
+
+#[derive(Clone, Copy)]
+pub(in crate::emulator) enum IfExists {
+    Fail,
+    Keep,
+    Replace,
+}
+
+impl Statement {
+    /// The one table that the statement is about, for fault rules to filter on.
+    pub(crate) fn table(&self) -> Option<&ObjectName> {
+        match self {
+            Self::CreateTable { name, .. }
+            | Self::AlterTable { name, .. }
+            | Self::DropTable { name, .. }
+            | Self::DescribeTable { name } => Some(name),
+            _ => None,
+        }
+    }
+}
+
+/// Runs one statement. A query ends early once `abandoned` fires.
+pub(in crate::emulator) fn run(
+    store: &Mutex<Store>,
+    statement: Statement,
+    bindings: &[SqlValue],
+    abandoned: &CancellationToken,
+) -> Result<ResultSet, SqlError> {
+    let mut store = store.lock();
+    match statement {
+        Statement::CreateTable {
+            name,
+            columns,
+            properties,
+            if_exists,
+        } => {
+            require_distinct(&columns)?;
+            create(
+                "Table",
+                &name,
+                store.table(&name).is_some(),
+                if_exists,
+                || store.create_table(name.clone(), columns, &properties),
+            )
+        }
+        Statement::AlterTable {
+            name,
+            new_column,
+            properties,
+        } => {
+            let table = existing_table(&store, &name)?.clone();
+            require_distinct(table.columns.iter().chain(&new_column))?;
+            store.alter_table(table, new_column, &properties)?;
+            Ok(executed())
+        }
+        Statement::DropTable {
+            name,
+            may_be_missing,
+        } => match store.table(&name).cloned() {
+            Some(table) => Ok(store.drop_table(&table).map(|()| executed())?),
+            None if may_be_missing => Ok(executed()),
+            None => Err(SqlError::missing("Table", &name)),
+        },
+        Statement::DescribeTable { name } => existing_table(&store, &name).map(describe),
+        Statement::ShowTables { pattern, scope } => {
+            Ok(show_tables(&store, &like(&pattern)?, &scope))
+        }
+        Statement::CreatePipe {
+            name,
+            pipe,
+            if_exists,
+        } => {
+            require_custom(&name)?;
+            existing_table(&store, &pipe.table)?;
+            create(
+                "Pipe",
+                &name,
+                store.has_custom_pipe(&name),
+                if_exists,
+                || store.set_pipe(name.clone(), Some(pipe)),
+            )
+        }
+        Statement::DropPipe {
+            name,
+            may_be_missing,
+        } => {
+            require_custom(&name)?;
+            if store.has_custom_pipe(&name) {
+                store.set_pipe(name, None)?;
+            } else if !may_be_missing {
+                return Err(SqlError::missing("Pipe", &name));
+            }
+            Ok(executed())
+        }
+        Statement::CreateNamespace => Ok(executed()),
+        Statement::Query { tokens, namespace } => {
+            let sql = rewrite::for_sqlite(&tokens, &namespace, &store)?;
+            let path = store.path().to_owned();
+            // A long query must not hold up appends.
+            drop(store);
+            query::run(&path, &sql, bindings, abandoned.clone())
+        }
+    }
+}
+
+fn create(
+    kind: &str,
+    name: &ObjectName,
+    exists: bool,
+    if_exists: IfExists,
+    create: impl FnOnce() -> rusqlite::Result<()>,
+) -> Result<ResultSet, SqlError> {
+    match if_exists {
+        IfExists::Fail if exists => Err(SqlError::exists(name)),
+        IfExists::Keep if exists => Ok(status(&format!(
+            "{} already exists, statement succeeded.",
+            name.name
+        ))),
+        _ => {
+            create()?;
+            Ok(status(&format!(
+                "{kind} {} successfully created.",
+                name.name
+            )))
+        }
+    }
+}
+
+pub(super) fn existing_table<'a>(
+    store: &'a Store,
+    name: &ObjectName,
+) -> Result<&'a Table, SqlError> {
+    store
+        .table(name)
+        .ok_or_else(|| SqlError::missing("Table", name))
+}
+
+fn require_distinct<'a>(columns: impl IntoIterator<Item = &'a Column>) -> Result<(), SqlError> {
+    let mut seen = HashSet::new();
+    match columns
+        .into_iter()
+        .find(|column| !seen.insert(&column.name))
+    {
+        Some(column) => Err(SqlError::invalid(format!(
+            "duplicate column name '{}'",
+            column.name
+        ))),
+        None => Ok(()),
+    }
+}
+
+fn require_custom(pipe: &ObjectName) -> Result<(), SqlError> {
+    match pipe.table_of_default_pipe() {
+        Some(_) => Err(SqlError::invalid(format!(
+            "{pipe} is a default pipe, which comes and goes with its table"
+        ))),
+        None => Ok(()),
+    }
+}
+
+fn result_set<const N: usize>(
+    columns: [&str; N],
+    rows: impl IntoIterator<Item = [Value; N]>,
+) -> ResultSet {
+    ResultSet {
+        columns: columns.map(str::to_owned).into(),
+        rows: rows.into_iter().map(Vec::from).collect(),
+    }
+}
+
+fn status(message: &str) -> ResultSet {
+    result_set(["status"], [[message.into()]])
+}
+
+fn executed() -> ResultSet {
+    status("Statement executed successfully.")
+}
+
+fn yes_or_no(flag: bool) -> Value {
+    if flag { "Y" } else { "N" }.into()
+}
+
+fn describe(table: &Table) -> ResultSet {
+    let row = |column: &Column| {
+        let default = column.default.as_ref().map(|default| match default {
+            ColumnDefault::Json(json) => json.as_str(),
+            ColumnDefault::Now => "CURRENT_TIMESTAMP()",
+        });
+        [
+            column.name.as_str().into(),
+            column.kind.to_string().into(),
+            "COLUMN".into(),
+            yes_or_no(!column.not_null),
+            default.into(),
+        ]
+    };
+    result_set(
+        ["name", "type", "kind", "null?", "default"],
+        table.columns.iter().map(row),
+    )
+}
+
+fn show_tables(store: &Store, pattern: &Regex, scope: &Namespace) -> ResultSet {
+    let is_listed = |Table { name, .. }: &&Table| {
+        scope
+            .database
+            .as_ref()
+            .is_none_or(|database| *database == name.database)
+            && scope
+                .schema
+                .as_ref()
+                .is_none_or(|schema| *schema == name.schema)
+            && pattern.is_match(&name.name)
+    };
+    let row = |table: &Table| {
+        [
+            format!(
+                "{}.{:03}",
+                table.created_on_ms / 1000,
+                table.created_on_ms % 1000
+            )
+            .into(),
+            table.name.name.as_str().into(),
+            table.name.database.as_str().into(),
+            table.name.schema.as_str().into(),
+            "TABLE".into(),
+            yes_or_no(table.schema_evolution),
+            // Snowflake spells these two flags differently.
+            if table.error_logging { "ON" } else { "OFF" }.into(),
+        ]
+    };
+    result_set(
+        [
+            "created_on",
+            "name",
+            "database_name",
+            "schema_name",
+            "kind",
+            "enable_schema_evolution",
+            "error_logging",
+        ],
+        store.tables().filter(is_listed).map(row),
+    )
+}
+
+/// A `SHOW ... LIKE` pattern: case-insensitive, with `%`, `_`, and `\` to take the next literally.
+fn like(pattern: &str) -> Result<Regex, SqlError> {
+    let literal = |c: char| regex::escape(&c.to_string());
+    let mut expression = String::new();
+    let mut chars = pattern.chars();
+    while let Some(c) = chars.next() {
+        expression += &match c {
+            '%' => ".*".to_owned(),
+            '_' => ".".to_owned(),
+            '\\' => literal(chars.next().unwrap_or(c)),
+            _ => literal(c),
+        };
+    }
+    RegexBuilder::new(&format!("^{expression}$"))
+        .case_insensitive(true)
+        .dot_matches_new_line(true)
+        .build()
+        .map_err(|_| SqlError::invalid("the LIKE pattern is too long"))
+}

@@ -1,0 +1,251 @@
+//! Column types, and the casts from JSON into them.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use jiff::fmt::temporal::Pieces;
+use rusqlite::types::ValueRef;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(in crate::emulator) struct Column {
+    pub(crate) name: String,
+    /// The SQLite column: the name, with a suffix if that is taken in another case.
+    pub(super) stored_as: String,
+    pub(crate) kind: ColumnType,
+    pub(crate) not_null: bool,
+    pub(crate) default: Option<ColumnDefault>,
+}
+
+impl Column {
+    pub(crate) fn new(name: String, kind: ColumnType) -> Self {
+        Self {
+            stored_as: name.clone(),
+            name,
+            kind,
+            not_null: false,
+            default: None,
+        }
+    }
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(in crate::emulator) enum ColumnDefault {
+    Json(String),
+    Now,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(in crate::emulator) enum ColumnType {
+    Number {
+        precision: u32,
+        scale: u32,
+    },
+    /// What schema evolution gives a number. It has no scale, so 1 and 1.5 both fit.
+    AnyNumber,
+    Float,
+    Varchar {
+        length: u32,
+    },
+    Binary,
+    Boolean,
+    Date,
+    Time,
+    TimestampNtz,
+    TimestampLtz,
+    TimestampTz,
+    Variant,
+    Object,
+    Array,
+}
+
+/// A value on its way into SQLite.
+pub(super) enum Cell<'a> {
+    Null,
+    Integer(i64),
+    Real(f64),
+    Text(Cow<'a, str>),
+    Blob(Vec<u8>),
+}
+
+impl Cell<'_> {
+    pub(super) fn as_sql(&self) -> ValueRef<'_> {
+        match self {
+            Self::Null => ValueRef::Null,
+            Self::Integer(integer) => ValueRef::Integer(*integer),
+            Self::Real(real) => ValueRef::Real(*real),
+            Self::Text(text) => ValueRef::Text(text.as_bytes()),
+            Self::Blob(bytes) => ValueRef::Blob(bytes),
+        }
+    }
+}
+
+impl ColumnType {
+    pub(crate) const VARCHAR_LENGTH_DEFAULT: u32 = 16_777_216;
+
+    /// The type of a column that schema evolution adds for this value.
+    pub(super) fn inferred(json: &str) -> Self {
+        match json.as_bytes().first() {
+            Some(b'{' | b'[') => Self::Variant,
+            Some(b't' | b'f') => Self::Boolean,
+            Some(b'-' | b'0'..=b'9') => Self::AnyNumber,
+            _ => Self::Varchar {
+                length: Self::VARCHAR_LENGTH_DEFAULT,
+            },
+        }
+    }
+
+    /// Casts one well-formed JSON value. `None` means that it does not fit the type.
+    pub(super) fn cast(self, json: &str) -> Option<Cell<'_>> {
+        if json == "null" {
+            return Some(Cell::Null);
+        }
+        let as_sent = Cell::Text(json.into());
+        match self {
+            Self::Variant => Some(as_sent),
+            Self::Object => json.starts_with('{').then_some(as_sent),
+            Self::Array => json.starts_with('[').then_some(as_sent),
+            Self::Varchar { length } => {
+                let (text, length) = (unquote(json)?, length as usize);
+                (text.len() <= length || text.chars().count() <= length).then_some(Cell::Text(text))
+            }
+            Self::Number { precision, scale } => {
+                let text = unquote(json)?;
+                let fits = integer_digits(&text)? <= i64::from(precision) - i64::from(scale);
+                fits.then(|| exact_number(without_trailing_zeros(text)))
+            }
+            Self::AnyNumber => unquote(json)
+                .filter(|text| integer_digits(text).is_some())
+                .map(exact_number),
+            // Unlike the others, this one takes NaN and infinity.
+            Self::Float => unquote(json)
+                .filter(|text| text.parse::<f64>().is_ok())
+                .map(|text| exact_number(without_trailing_zeros(text))),
+            Self::Boolean => boolean(json).map(|value| Cell::Integer(value.into())),
+            Self::Binary => {
+                let text = unquote(json).filter(|_| json.starts_with('"'))?;
+                BASE64_STANDARD.decode(&*text).ok().map(Cell::Blob)
+            }
+            Self::Time => unquote(json)
+                .filter(|text| text.parse::<jiff::civil::Time>().is_ok())
+                .map(Cell::Text),
+            Self::Date | Self::TimestampNtz | Self::TimestampLtz | Self::TimestampTz => {
+                timestamp(unquote(json)?).map(Cell::Text)
+            }
+        }
+    }
+}
+
+/// As `DESCRIBE TABLE` writes it.
+impl fmt::Display for ColumnType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Number { precision, scale } => return write!(f, "NUMBER({precision},{scale})"),
+            Self::Varchar { length } => return write!(f, "VARCHAR({length})"),
+            Self::AnyNumber => "NUMBER",
+            Self::Float => "FLOAT",
+            Self::Binary => "BINARY(8388608)",
+            Self::Boolean => "BOOLEAN",
+            Self::Date => "DATE",
+            Self::Time => "TIME(9)",
+            Self::TimestampNtz => "TIMESTAMP_NTZ(9)",
+            Self::TimestampLtz => "TIMESTAMP_LTZ(9)",
+            Self::TimestampTz => "TIMESTAMP_TZ(9)",
+            Self::Variant => "VARIANT",
+            Self::Object => "OBJECT",
+            Self::Array => "ARRAY",
+        })
+    }
+}
+
+/// The contents of a JSON string, or the text of any other value.
+fn unquote(json: &str) -> Option<Cow<'_, str>> {
+    match json
+        .strip_prefix('"')
+        .and_then(|rest| rest.strip_suffix('"'))
+    {
+        Some(inner) if inner.contains('\\') => serde_json::from_str(json).ok().map(Cow::Owned),
+        Some(inner) => Some(inner.into()),
+        None => Some(json.into()),
+    }
+}
+
+/// How many digits a decimal has before its point, or `None` if the text is not a decimal.
+fn integer_digits(text: &str) -> Option<i64> {
+    let unsigned = text.strip_prefix(['-', '+']).unwrap_or(text);
+    let (mantissa, exponent) = match unsigned.split_once(['e', 'E']) {
+        Some((mantissa, exponent)) => (mantissa, exponent.parse::<i32>().ok()?),
+        None => (unsigned, 0),
+    };
+    let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
+    let digits = || whole.bytes().chain(fraction.bytes());
+    if digits().next().is_none() || !digits().all(|byte| byte.is_ascii_digit()) {
+        return None;
+    }
+    let first_significant = digits().position(|digit| digit != b'0');
+    Some(first_significant.map_or(0, |zeros| {
+        whole.len() as i64 - zeros as i64 + i64::from(exponent)
+    }))
+}
+
+/// In a column with a declared scale, 12.50 and 12.5 are the same value.
+fn without_trailing_zeros(text: Cow<'_, str>) -> Cow<'_, str> {
+    fn trim(text: &str) -> &str {
+        match text.trim_end_matches('0').trim_end_matches('.') {
+            "" | "-" | "+" => "0",
+            trimmed => trimmed,
+        }
+    }
+    match text {
+        _ if !text.contains('.') || text.contains(['e', 'E']) => text,
+        Cow::Borrowed(text) => trim(text).into(),
+        Cow::Owned(text) => trim(&text).to_owned().into(),
+    }
+}
+
+/// A native number if it would read back with the same digits, and otherwise the text.
+fn exact_number(text: Cow<'_, str>) -> Cell<'_> {
+    if let Ok(integer) = text.parse() {
+        return Cell::Integer(integer);
+    }
+    // A double keeps any 15 digits, which spares most values the cost of being printed.
+    let is_short = text.len() <= 16 && !text.ends_with('0') && !text.contains(['e', 'E']);
+    match text.parse::<f64>() {
+        Ok(real) if real.is_finite() && (is_short || format!("{real:?}") == text) => {
+            Cell::Real(real)
+        }
+        _ => Cell::Text(text),
+    }
+}
+
+fn boolean(json: &str) -> Option<bool> {
+    let text = unquote(json)?;
+    let is_any = |words: [&str; 6]| words.iter().any(|word| text.eq_ignore_ascii_case(word));
+    if is_any(["true", "t", "yes", "y", "on", "1"]) {
+        Some(true)
+    } else if is_any(["false", "f", "no", "n", "off", "0"]) {
+        Some(false)
+    } else {
+        json.parse::<f64>().ok().map(|number| number != 0.0)
+    }
+}
+
+/// ISO 8601 text stays as it was sent. An integer counts from the epoch, in a unit that
+/// Snowflake picks by its size.
+fn timestamp(text: Cow<'_, str>) -> Option<Cow<'_, str>> {
+    const SECONDS_BELOW: u64 = 31_536_000_000;
+    if let Ok(count) = text.parse::<i64>() {
+        let thousands =
+            (0..3).take_while(|&power| count.unsigned_abs() >= SECONDS_BELOW * 1000_u64.pow(power));
+        let nanoseconds = i128::from(count) * 1000_i128.pow(3 - thousands.count() as u32);
+        return jiff::Timestamp::from_nanosecond(nanoseconds)
+            .ok()
+            .map(|time| time.to_string().into());
+    }
+    let is_iso = |text: &str| {
+        Pieces::parse(text).is_ok_and(|pieces| pieces.time_zone_annotation().is_none())
+    };
+    // Snowflake also takes a space before the offset.
+    (is_iso(&text) || is_iso(&text.replace(" +", "+").replace(" -", "-"))).then_some(text)
+}

@@ -1,0 +1,354 @@
+//! The life of rows in a channel: open, append, commit, report, drop.
+
+use std::cmp::Ordering;
+use std::slice;
+use std::time::Instant;
+
+use axum::http::StatusCode;
+use serde_json::{Map, Value};
+
+use super::channel::{Channel, ChannelState, LastError};
+use super::load::Loader;
+use super::{Append, Continuation, Saved, Store};
+use crate::emulator::faults::{Action, Event, Faults, Point};
+use crate::emulator::names::{ChannelName, ObjectName};
+use crate::emulator::now_ms;
+use crate::emulator::refusal::{MUST_BE_REOPENED, Refusal};
+
+/// Uncommitted rows wait in memory, so a channel pushes back once it holds this much.
+const UNCOMMITTED_BYTES_MAX: u64 = 256_000_000;
+
+impl Store {
+    /// Returns once the rows are committed.
+    pub(in crate::emulator) fn append_elastic(
+        &mut self,
+        name: &ChannelName,
+        append: &Append,
+    ) -> Result<(), Refusal> {
+        let state = self
+            .channels
+            .get(name)
+            .map_or_else(ChannelState::new, |channel| channel.state.clone());
+        self.commit(name, state, slice::from_ref(append))?;
+        self.stats.count_accepted(append.size);
+        Ok(())
+    }
+
+    /// Queues the rows for a later commit, and returns the token for the next append.
+    pub(in crate::emulator) fn append_named(
+        &mut self,
+        name: &ChannelName,
+        sent: Continuation,
+        append: Append,
+    ) -> Result<Continuation, Refusal> {
+        self.require_pipe(&name.pipe)?;
+        let channel = self
+            .channels
+            .get_mut(name)
+            .ok_or_else(|| no_such_channel(&name.name))?;
+        let expected = expected_continuation(channel, sent)?;
+
+        let now = Instant::now();
+        let uncommitted: u64 = channel
+            .pending
+            .iter()
+            .map(|(_, append)| append.size.raw_bytes)
+            .sum();
+        if (uncommitted > UNCOMMITTED_BYTES_MAX && !self.discard)
+            || !channel
+                .allowance
+                .admit(self.limits, append.size.raw_bytes, now)
+        {
+            self.stats.rate_limited.add(1);
+            let message = "the channel is over its limit on requests or bytes; slow down";
+            return Err(Refusal::routine(
+                StatusCode::TOO_MANY_REQUESTS,
+                "TOO_MANY_REQUESTS",
+                message,
+            ));
+        }
+
+        match sent.sequence.cmp(&expected.sequence) {
+            // Taken for a resend, whatever rows it holds.
+            Ordering::Less => self.stats.repeated_appends.add(1),
+            Ordering::Greater => {
+                return Err(Refusal::bad_request(
+                    "the continuation token has not been issued yet",
+                ));
+            }
+            Ordering::Equal => {
+                if !channel.state.has_uncommitted_rows {
+                    let state = ChannelState {
+                        has_uncommitted_rows: true,
+                        ..channel.state.clone()
+                    };
+                    Saved::Channel.write(&self.connection, name, &state)?;
+                    channel.state = state;
+                }
+                self.stats.count_accepted(append.size);
+                channel.pending.push_back((now, append));
+                channel.expected = Some(sent.following());
+            }
+        }
+        Ok(sent.following())
+    }
+
+    /// The channels whose oldest uncommitted rows have waited long enough.
+    pub(in crate::emulator) fn channels_due(&self, now: Instant) -> Vec<ChannelName> {
+        let is_due = |channel: &Channel| {
+            channel
+                .pending
+                .front()
+                .is_some_and(|(arrived, _)| now.duration_since(*arrived) >= self.commit_delay)
+        };
+        self.channels
+            .iter()
+            .filter(|(_, channel)| is_due(channel))
+            .map(|(name, _)| name.clone())
+            .collect()
+    }
+
+    pub(in crate::emulator) fn commit_due(
+        &mut self,
+        name: &ChannelName,
+        now: Instant,
+        faults: &Faults,
+    ) {
+        let table = self.table_of(&name.pipe);
+        let Some(channel) = self.channels.get_mut(name) else {
+            return;
+        };
+        let due = channel
+            .pending
+            .partition_point(|(arrived, _)| now.duration_since(*arrived) >= self.commit_delay);
+        let event = Event {
+            point: Point::Commit,
+            table: table.as_ref(),
+            channels: slice::from_ref(&name.name),
+        };
+        if due == 0 || (channel.is_held && faults.is_holding(&event)) {
+            return;
+        }
+        let action = faults.fire(&event).map(|fault| fault.rule.action);
+        channel.is_held = action == Some(Action::Hold);
+        match action {
+            Some(Action::Hold) => return,
+            Some(_) => return channel.invalidate(),
+            None => {}
+        }
+
+        let appends: Vec<_> = channel
+            .pending
+            .drain(..due)
+            .map(|(_, append)| append)
+            .collect();
+        let state = ChannelState {
+            has_uncommitted_rows: !channel.pending.is_empty(),
+            ..channel.state.clone()
+        };
+        if self.commit(name, state, &appends).is_err()
+            && let Some(channel) = self.channels.get_mut(name)
+        {
+            channel.invalidate();
+        }
+    }
+
+    /// Writes rows, new columns, the offset token and the counters in one transaction.
+    fn commit(
+        &mut self,
+        name: &ChannelName,
+        mut state: ChannelState,
+        appends: &[Append],
+    ) -> Result<(), Refusal> {
+        let mut table = self.target_of(&name.pipe)?.clone();
+        let rejected_before = state.rows_rejected;
+        let transaction = self.connection.transaction()?;
+        let mut loader = Loader {
+            connection: &transaction,
+            table: &mut table,
+            channel: name,
+            case_sensitive: self
+                .pipes
+                .get(&name.pipe)
+                .is_some_and(|pipe| pipe.case_sensitive),
+            discard: self.discard,
+        };
+        for append in appends {
+            let rejected = loader.load(append)?;
+            state.rows_parsed += append.size.rows;
+            state.rows_rejected += rejected.count;
+            let end = &append.offsets.end;
+            if let Some(message) = rejected.last_message {
+                state.last_error = Some(LastError {
+                    message,
+                    offset_upper_bound: end.clone(),
+                    at_ms: now_ms(),
+                });
+            }
+            if end.is_some() {
+                state.committed_token.clone_from(end);
+            }
+        }
+        Saved::Channel.write(&transaction, name, &state)?;
+        transaction.commit()?;
+
+        self.stats
+            .rows_rejected
+            .add(state.rows_rejected - rejected_before);
+        self.tables.insert(table.name.clone(), table);
+        self.put_state(name, state);
+        Ok(())
+    }
+
+    fn put_state(&mut self, name: &ChannelName, state: ChannelState) -> &mut Channel {
+        let channel = self
+            .channels
+            .entry(name.clone())
+            .or_insert_with(|| Channel::new(ChannelState::new()));
+        channel.state = state;
+        channel
+    }
+
+    pub(in crate::emulator) fn require_all_committed(
+        &self,
+        name: &ChannelName,
+    ) -> Result<(), Refusal> {
+        if self
+            .channels
+            .get(name)
+            .is_none_or(|channel| channel.pending.is_empty())
+        {
+            return Ok(());
+        }
+        let message = "the channel has rows that are not committed yet; try again shortly";
+        Err(Refusal::routine(
+            StatusCode::CONFLICT,
+            "ERR_CHANNEL_HAS_UNCOMMITTED_DATA",
+            message,
+        ))
+    }
+
+    /// Fences earlier writers and discards their uncommitted rows.
+    pub(in crate::emulator) fn open_channel(
+        &mut self,
+        name: &ChannelName,
+        offset_token: Option<String>,
+    ) -> Result<(Continuation, Value), Refusal> {
+        self.require_pipe(&name.pipe)?;
+        let earlier = self
+            .channels
+            .get(name)
+            .map(|channel| &channel.state)
+            .filter(|state| !state.is_orphan());
+        let mut state = earlier.cloned().unwrap_or_else(ChannelState::new);
+        state.failure = None;
+        state.has_uncommitted_rows = false;
+        state.committed_token = offset_token.or(state.committed_token);
+        Saved::Channel.write(&self.connection, name, &state)?;
+
+        self.stats.opens.add(1);
+        let first = Continuation::first();
+        let channel = self.put_state(name, state);
+        channel.pending.clear();
+        channel.expected = Some(first);
+        Ok((first, channel.state.to_status(name)))
+    }
+
+    /// Returns the offset token that went with the channel.
+    pub(in crate::emulator) fn drop_channel(
+        &mut self,
+        name: &ChannelName,
+    ) -> Result<Option<String>, Refusal> {
+        self.require_pipe(&name.pipe)?;
+        Saved::Channel.delete(&self.connection, name)?;
+        let channel = self
+            .channels
+            .remove(name)
+            .ok_or_else(|| no_such_channel(&name.name))?;
+        Ok(channel.state.committed_token)
+    }
+
+    /// Forgets a named channel in every pipe that has one, as 30 idle days would.
+    pub(in crate::emulator) fn forget_channels_called(
+        &mut self,
+        wanted: &str,
+    ) -> Result<(), Refusal> {
+        let upper = wanted.to_uppercase();
+        let is_wanted =
+            |name: &&ChannelName| !name.is_elastic() && (name.name == wanted || name.name == upper);
+        let names: Vec<_> = self.channels.keys().filter(is_wanted).cloned().collect();
+        if names.is_empty() {
+            return Err(no_such_channel(wanted));
+        }
+        for name in names {
+            Saved::Channel.delete(&self.connection, &name)?;
+            self.channels.remove(&name);
+        }
+        Ok(())
+    }
+
+    /// Names must match exactly, and unknown ones are left out.
+    pub(in crate::emulator) fn channel_statuses(
+        &self,
+        pipe: &ObjectName,
+        names: Vec<String>,
+    ) -> Result<Map<String, Value>, Refusal> {
+        let target = self.target_of(pipe);
+        let mut statuses = Map::new();
+        for name in names {
+            let name = ChannelName {
+                pipe: pipe.clone(),
+                name,
+            };
+            let status = match self.channels.get(&name) {
+                Some(channel) => channel.state.to_status(&name),
+                // Every pipe has this channel, used or not.
+                None if name.is_elastic() && target.is_ok() => ChannelState::new().to_status(&name),
+                None => continue,
+            };
+            statuses.insert(name.name, status);
+        }
+        if statuses.is_empty() {
+            target?;
+        }
+        Ok(statuses)
+    }
+
+    pub(in crate::emulator) fn all_channel_statuses(&self) -> Vec<Value> {
+        self.channels
+            .iter()
+            .map(|(name, channel)| channel.state.to_status(name))
+            .collect()
+    }
+}
+
+/// Checks that `sent` belongs to the channel's current opening, and that the opening is sound.
+fn expected_continuation(channel: &Channel, sent: Continuation) -> Result<Continuation, Refusal> {
+    match (&channel.state.failure, channel.expected) {
+        (Some(code), _) if channel.state.is_orphan() => Err(Refusal::routine(
+            StatusCode::NOT_FOUND,
+            code,
+            "the channel's table or pipe was replaced; open the channel again",
+        )),
+        (_, Some(expected)) if expected.opening != sent.opening => Err(Refusal::routine(
+            StatusCode::BAD_REQUEST,
+            "STALE_CONTINUATION_TOKEN_SEQUENCER",
+            "the channel has been opened again since this continuation token was issued",
+        )),
+        (None, Some(expected)) => Ok(expected),
+        _ => Err(Refusal::routine(
+            StatusCode::CONFLICT,
+            MUST_BE_REOPENED,
+            "open the channel again, and resume after its committed offset token",
+        )),
+    }
+}
+
+fn no_such_channel(name: &str) -> Refusal {
+    let message = format!("there is no channel {name}; open it first");
+    Refusal::routine(
+        StatusCode::NOT_FOUND,
+        "ERR_CHANNEL_DOES_NOT_EXIST_OR_IS_NOT_AUTHORIZED",
+        message,
+    )
+}
