@@ -176,14 +176,15 @@ impl Service {
                 Rule::parse(rule.as_bytes()).map_err(|why| anyhow!("--fault {rule}: {why}"))?;
             service.faults.add(rule);
         }
+        for name in &options.tables {
+            sql::create_evolving_table(&service.store, name)
+                .with_context(|| format!("--table {name}"))?;
+        }
+        // After the tables, so that the script can put pipes on them.
         if let Some(path) = &options.sql {
             let context = || format!("--sql {}", path.display());
             let script = fs::read_to_string(path).with_context(context)?;
             sql::run_script(&service.store, &script, &service.stopping).with_context(context)?;
-        }
-        for name in &options.tables {
-            sql::create_evolving_table(&service.store, name)
-                .with_context(|| format!("--table {name}"))?;
         }
         Ok(service)
     }

@@ -150,10 +150,11 @@ impl Loader<'_> {
         if !destinations.iter().any(is_unmatched) {
             return Ok(false);
         }
-        let mut samples = vec!["null"; destinations.len()];
+        let names: Vec<_> = batch.keys().iter().map(|key| self.fold(key)).collect();
+        let mut samples = HashMap::new();
         for (key, json) in batch.rows().flat_map(|row| row.fields()) {
-            if samples[key] == "null" {
-                samples[key] = json;
+            if json != "null" && is_unmatched(&destinations[key]) {
+                samples.entry(&names[key]).or_insert(json);
             }
         }
         let mut added = HashMap::new();
@@ -162,11 +163,11 @@ impl Loader<'_> {
             .enumerate()
             .filter(|(_, found)| is_unmatched(found))
         {
-            let name = self.fold(&batch.keys()[key]);
+            let name = &names[key];
             let index = self.table.columns.len();
-            *destination = if let Some(&index) = added.get(&name) {
+            *destination = if let Some(&index) = added.get(name) {
                 Destination::Column(index)
-            } else if !is_valid_identifier(&name) {
+            } else if !is_valid_identifier(name) {
                 Destination::Impossible(
                     "a key cannot be a column name: it is empty, too long or holds NUL",
                 )
@@ -175,11 +176,10 @@ impl Loader<'_> {
                     "too many new columns: the limits are 100 per append and 2,000 per table",
                 )
             } else {
-                added.insert(name.clone(), index);
-                self.table.add_column(
-                    self.connection,
-                    Column::new(name, ColumnType::inferred(samples[key])),
-                )?;
+                added.insert(name, index);
+                let kind = ColumnType::inferred(samples.get(name).unwrap_or(&"null"));
+                self.table
+                    .add_column(self.connection, Column::new(name.clone(), kind))?;
                 Destination::Column(index)
             };
         }
