@@ -1,0 +1,10 @@
+//! The emulator, tested over HTTP through the binary by a client of its own.
+
+mod auth;
+mod client;
+mod faults;
+mod named;
+mod process;
+mod requests;
+mod rows;
+mod sql;
