@@ -123,7 +123,9 @@ impl ChannelState {
             "rows_error_count": self.rows_rejected,
             "last_error_offset_upper_bound": error.map(|error| &error.offset_upper_bound),
             "last_error_message": error.map(|error| &error.message),
+            // The documentation has the first name, and clients read the second.
             "last_error_timestamp": error.map(|error| error.at_ms),
+            "last_error_timestamp_ms": error.map(|error| error.at_ms),
         })
     }
 }
