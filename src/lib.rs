@@ -12,9 +12,7 @@ enum Cli {
 
 /// Runs the command that the process was started with.
 pub fn main() -> std::process::ExitCode {
-    tracing_subscriber::fmt()
-        .with_writer(std::io::stderr)
-        .init();
+    tracing_subscriber::fmt().with_writer(std::io::stderr).init();
     let Cli::Emulator(args) = Cli::parse();
     let runtime = tokio::runtime::Runtime::new().unwrap();
     match runtime.block_on(commands::emulator::run(args)) {
