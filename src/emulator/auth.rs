@@ -139,20 +139,12 @@ impl Authority {
                 hmac::verify(&self.signing_key, jwt.signed.as_bytes(), &jwt.signature).is_ok()
             })
             .ok_or_else(|| invalid("expected a scoped token from this emulator's /oauth/token"))?;
-        let ScopedClaims {
-            scope,
-            generation,
-            exp,
-        } = jwt.claims;
+        let ScopedClaims { scope, generation, exp } = jwt.claims;
         if !scope.eq_ignore_ascii_case(host) {
-            return Err(invalid(format!(
-                "the token is scoped to {scope}, not to {host}"
-            )));
+            return Err(invalid(format!("the token is scoped to {scope}, not to {host}")));
         }
         if generation != self.generation.load(Relaxed) || exp <= now_ms() / 1000 {
-            return Err(expired(
-                "the scoped token has expired; get a new one from /oauth/token",
-            ));
+            return Err(expired("the scoped token has expired; get a new one from /oauth/token"));
         }
         Ok(())
     }
@@ -186,11 +178,7 @@ impl<'a, Claims: DeserializeOwned> Jwt<'a, Claims> {
 }
 
 fn to_ms(time: i64) -> i64 {
-    if time < MILLISECONDS_FROM {
-        time.saturating_mul(1000)
-    } else {
-        time
-    }
+    if time < MILLISECONDS_FROM { time.saturating_mul(1000) } else { time }
 }
 
 pub(super) fn invalid(message: impl Into<String>) -> Refusal {

@@ -58,9 +58,7 @@ pub(super) struct Rule {
 
 fn duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Duration>, D::Error> {
     let text = String::deserialize(deserializer)?;
-    humantime::parse_duration(&text)
-        .map(Some)
-        .map_err(de::Error::custom)
+    humantime::parse_duration(&text).map(Some).map_err(de::Error::custom)
 }
 
 impl Rule {
@@ -86,10 +84,7 @@ impl Rule {
                 on_commit && !matches!(self.action, Action::Hold | Action::Invalidate),
                 "on `commit`, `do` must be `hold` or `invalidate`",
             ),
-            (
-                on_commit && self.delay.is_some(),
-                "use --commit-delay to delay commits",
-            ),
+            (on_commit && self.delay.is_some(), "use --commit-delay to delay commits"),
             (
                 on_commit && self.action == Action::Hold && is_occasional,
                 "a hold on `commit` lasts until cleared, so it takes no `times` or `probability`",
@@ -111,13 +106,11 @@ impl Rule {
                 "`status`, `code` and `retry_after` need `do` to be `status`",
             ),
             (
-                self.status
-                    .is_some_and(|status| !(200..600).contains(&status)),
+                self.status.is_some_and(|status| !(200..600).contains(&status)),
                 "`status` must be from 200 to 599",
             ),
             (
-                self.probability
-                    .is_some_and(|chance| !(0.0..=1.0).contains(&chance)),
+                self.probability.is_some_and(|chance| !(0.0..=1.0).contains(&chance)),
                 "`probability` must be from 0 to 1",
             ),
             (self.times == Some(0), "`times` must be at least 1"),
@@ -131,9 +124,7 @@ impl Rule {
                 "`token`, `hostname` and `sql` calls have no `channel`",
             ),
         ];
-        checks
-            .into_iter()
-            .find_map(|(is_wrong, mistake)| is_wrong.then_some(mistake))
+        checks.into_iter().find_map(|(is_wrong, mistake)| is_wrong.then_some(mistake))
     }
 
     pub(super) fn status(&self) -> StatusCode {
@@ -149,12 +140,8 @@ impl Rule {
                     || wanted.eq_ignore_ascii_case(&table.to_string())
             })
         };
-        let is_channel = |wanted: &String| {
-            event
-                .channels
-                .iter()
-                .any(|name| wanted.eq_ignore_ascii_case(name))
-        };
+        let is_channel =
+            |wanted: &String| event.channels.iter().any(|name| wanted.eq_ignore_ascii_case(name));
         self.on == event.point
             && self.table.as_ref().is_none_or(is_table)
             && self.channel.as_ref().is_none_or(is_channel)
@@ -183,11 +170,7 @@ pub(super) struct Event<'a> {
 
 impl Event<'_> {
     pub(super) fn at(point: Point) -> Self {
-        Self {
-            point,
-            table: None,
-            channels: &[],
-        }
+        Self { point, table: None, channels: &[] }
     }
 }
 
@@ -211,10 +194,7 @@ struct Script {
 
 impl Faults {
     pub(super) fn new(stats: Arc<Stats>) -> Self {
-        Self {
-            script: Mutex::default(),
-            stats,
-        }
+        Self { script: Mutex::default(), stats }
     }
 
     pub(super) fn add(&self, rule: Rule) {
@@ -234,10 +214,7 @@ impl Faults {
     pub(super) fn fire(&self, event: &Event<'_>) -> Option<Fault> {
         let mut script = self.script.lock();
         let index = script.rules.iter().position(|rule| {
-            rule.matches(event)
-                && rule
-                    .probability
-                    .is_none_or(|chance| fastrand::f64() < chance)
+            rule.matches(event) && rule.probability.is_none_or(|chance| fastrand::f64() < chance)
         })?;
         let rule = script.rules[index].clone();
         match &mut script.rules[index].times {
@@ -246,10 +223,7 @@ impl Faults {
             None => {}
         }
         self.stats.count_fault(rule.label());
-        Some(Fault {
-            rule,
-            released: script.released.clone(),
-        })
+        Some(Fault { rule, released: script.released.clone() })
     }
 
     /// Whether a hold matches, without counting it again.

@@ -38,36 +38,26 @@ pub(super) fn client_key(data: &Path) -> anyhow::Result<rsa::KeyPair> {
                 .map_err(|error| anyhow!("cannot encode the RSA key: {error}"))?;
         write_whole(&path, &pem, OWNER_ONLY)?;
     }
-    read_der(&path)?
-        .and_then(|der| rsa::KeyPair::from_pkcs8(&der).ok())
-        .with_context(|| {
-            format!(
-                "{} is not a plain PKCS#8 RSA key; delete it to get a new one",
-                path.display()
-            )
-        })
+    read_der(&path)?.and_then(|der| rsa::KeyPair::from_pkcs8(&der).ok()).with_context(|| {
+        format!("{} is not a plain PKCS#8 RSA key; delete it to get a new one", path.display())
+    })
 }
 
 /// Reads a public key in PEM, or as the bare base64 that `ALTER USER` takes.
 pub(super) fn public_key(path: &Path) -> anyhow::Result<rsa::PublicKey> {
-    read_der(path)?
-        .and_then(|der| rsa::PublicKey::from_der(&der).ok())
-        .with_context(|| {
-            format!(
-                "{} is not an RSA public key; make one with `openssl rsa -in KEY -pubout`",
-                path.display()
-            )
-        })
+    read_der(path)?.and_then(|der| rsa::PublicKey::from_der(&der).ok()).with_context(|| {
+        format!(
+            "{} is not an RSA public key; make one with `openssl rsa -in KEY -pubout`",
+            path.display()
+        )
+    })
 }
 
 fn read_der(path: &Path) -> anyhow::Result<Option<Vec<u8>>> {
     let text =
         fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
-    let base64: String = text
-        .lines()
-        .map(str::trim)
-        .filter(|line| !line.starts_with("-----"))
-        .collect();
+    let base64: String =
+        text.lines().map(str::trim).filter(|line| !line.starts_with("-----")).collect();
     Ok(BASE64_STANDARD.decode(base64).ok())
 }
 
@@ -79,46 +69,33 @@ pub(super) fn tls_acceptor(data: &Path) -> anyhow::Result<TlsAcceptor> {
     let load = || -> anyhow::Result<ServerConfig> {
         let pem = fs::read(&server)?;
         let chain = vec![CertificateDer::from_pem_slice(&pem)?];
-        Ok(
-            ServerConfig::builder_with_provider(Arc::new(crypto::aws_lc_rs::default_provider()))
-                .with_safe_default_protocol_versions()?
-                .with_no_client_auth()
-                .with_single_cert(chain, PrivateKeyDer::from_pem_slice(&pem)?)?,
-        )
+        Ok(ServerConfig::builder_with_provider(Arc::new(crypto::aws_lc_rs::default_provider()))
+            .with_safe_default_protocol_versions()?
+            .with_no_client_auth()
+            .with_single_cert(chain, PrivateKeyDer::from_pem_slice(&pem)?)?)
     };
-    let config = load().with_context(|| {
-        format!(
-            "cannot use {}; delete it to get a new one",
-            server.display()
-        )
-    })?;
+    let config = load()
+        .with_context(|| format!("cannot use {}; delete it to get a new one", server.display()))?;
     Ok(TlsAcceptor::from(Arc::new(config)))
 }
 
 /// The authority's key is never saved, so trusting `ca.pem` trusts one loopback certificate only.
 fn issue_certificates(ca_path: &Path, server_path: &Path) -> anyhow::Result<()> {
     let mut ca = CertificateParams::default();
-    ca.distinguished_name
-        .push(DnType::CommonName, "sinkd emulator CA");
+    ca.distinguished_name.push(DnType::CommonName, "sinkd emulator CA");
     ca.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     ca.key_usages = vec![KeyUsagePurpose::KeyCertSign];
     let ca = CertifiedIssuer::self_signed(ca, KeyPair::generate()?)?;
 
     let mut server = CertificateParams::new(["localhost", "127.0.0.1", "::1"].map(String::from))?;
-    server
-        .distinguished_name
-        .push(DnType::CommonName, "sinkd emulator");
+    server.distinguished_name.push(DnType::CommonName, "sinkd emulator");
     server.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
     server.use_authority_key_identifier_extension = true;
     let key = KeyPair::generate()?;
     let certificate = server.signed_by(&key, &ca)?;
 
     write_whole(ca_path, &ca.pem(), WORLD_READABLE)?;
-    write_whole(
-        server_path,
-        &(certificate.pem() + &key.serialize_pem()),
-        OWNER_ONLY,
-    )
+    write_whole(server_path, &(certificate.pem() + &key.serialize_pem()), OWNER_ONLY)
 }
 
 /// Renames into place, so that a client waiting for the file never reads half of it.
@@ -126,8 +103,7 @@ fn write_whole(path: &Path, text: &str, mode: u32) -> anyhow::Result<()> {
     let write = || -> std::io::Result<()> {
         let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(Path::new(".")))?;
         file.write_all(text.as_bytes())?;
-        file.as_file()
-            .set_permissions(fs::Permissions::from_mode(mode))?;
+        file.as_file().set_permissions(fs::Permissions::from_mode(mode))?;
         file.persist(path)?;
         Ok(())
     };

@@ -89,10 +89,7 @@ impl Emulator {
     /// Opens the data directory, creates what `options` asks for and starts listening.
     pub(crate) async fn start(options: Options) -> anyhow::Result<Self> {
         let listener = TcpListener::bind(options.listen).await.with_context(|| {
-            format!(
-                "cannot listen on {}; choose another address with --listen",
-                options.listen
-            )
+            format!("cannot listen on {}; choose another address with --listen", options.listen)
         })?;
         let mut address = listener.local_addr()?;
         if address.ip().is_unspecified() {
@@ -195,9 +192,7 @@ impl Service {
         work: impl FnOnce(&Self) -> Result<T, Refusal> + Send + 'static,
     ) -> Result<T, Refusal> {
         let service = self.clone();
-        tokio::task::spawn_blocking(move || work(&service))
-            .await
-            .map_err(Refusal::internal)?
+        tokio::task::spawn_blocking(move || work(&service)).await.map_err(Refusal::internal)?
     }
 }
 
@@ -209,31 +204,20 @@ fn lock_directory(data: &Path) -> anyhow::Result<File> {
     match file.try_lock() {
         Ok(()) => Ok(file),
         Err(TryLockError::WouldBlock) => {
-            bail!(
-                "another emulator is using {}; stop it or choose another --data",
-                data.display()
-            )
+            bail!("another emulator is using {}; stop it or choose another --data", data.display())
         }
         Err(TryLockError::Error(error)) => Err(error).with_context(unusable),
     }
 }
 
 async fn commit_named_channels(service: Arc<Service>) {
-    while service
-        .stopping
-        .run_until_cancelled(tokio::time::sleep(COMMIT_TICK))
-        .await
-        .is_some()
-    {
+    while service.stopping.run_until_cancelled(tokio::time::sleep(COMMIT_TICK)).await.is_some() {
         let round = service.blocking(|service| {
             let now = Instant::now();
             let due = service.store.lock().channels_due(now);
             // The lock is taken per channel, so that requests get a turn in between.
             for channel in due {
-                service
-                    .store
-                    .lock()
-                    .commit_due(&channel, now, &service.faults);
+                service.store.lock().commit_due(&channel, now, &service.faults);
             }
             Ok(())
         });

@@ -30,19 +30,13 @@ impl ObjectName {
 
     /// The default pipe of the table with this name.
     pub(super) fn default_pipe(&self) -> Self {
-        Self {
-            name: format!("{}{DEFAULT_PIPE_SUFFIX}", self.name),
-            ..self.clone()
-        }
+        Self { name: format!("{}{DEFAULT_PIPE_SUFFIX}", self.name), ..self.clone() }
     }
 
     /// The table behind this pipe, if the name is that of a default pipe.
     pub(super) fn table_of_default_pipe(&self) -> Option<Self> {
         let name = self.name.strip_suffix(DEFAULT_PIPE_SUFFIX)?.to_owned();
-        Some(Self {
-            name,
-            ..self.clone()
-        })
+        Some(Self { name, ..self.clone() })
     }
 }
 
@@ -61,17 +55,11 @@ pub(super) struct ChannelName {
 
 impl ChannelName {
     pub(super) fn from_path(pipe: ObjectName, segment: &str) -> Result<Self, Refusal> {
-        Ok(Self {
-            pipe,
-            name: from_segment(segment, |c| c != '"' && !c.is_control())?,
-        })
+        Ok(Self { pipe, name: from_segment(segment, |c| c != '"' && !c.is_control())? })
     }
 
     pub(super) fn elastic(pipe: ObjectName) -> Self {
-        Self {
-            pipe,
-            name: ELASTIC.to_owned(),
-        }
+        Self { pipe, name: ELASTIC.to_owned() }
     }
 
     pub(super) fn is_elastic(&self) -> bool {
@@ -80,10 +68,7 @@ impl ChannelName {
 }
 
 fn from_segment(segment: &str, plain: impl Fn(char) -> bool) -> Result<String, Refusal> {
-    match segment
-        .strip_prefix('"')
-        .and_then(|rest| rest.strip_suffix('"'))
-    {
+    match segment.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
         Some(inner) if !inner.is_empty() && !inner.replace("\"\"", "").contains('"') => {
             Ok(inner.replace("\"\"", "\""))
         }

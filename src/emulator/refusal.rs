@@ -25,19 +25,11 @@ pub(super) struct Refusal {
 impl Refusal {
     /// Something that a correct client can meet too, such as an expired token or a dropped table.
     pub(super) fn routine(status: StatusCode, code: &str, message: impl Into<String>) -> Self {
-        Self {
-            status,
-            code: Some(code.to_owned()),
-            message: message.into(),
-            is_breach: false,
-        }
+        Self { status, code: Some(code.to_owned()), message: message.into(), is_breach: false }
     }
 
     pub(super) fn breach(status: StatusCode, code: &str, message: impl Into<String>) -> Self {
-        Self {
-            is_breach: true,
-            ..Self::routine(status, code, message)
-        }
+        Self { is_breach: true, ..Self::routine(status, code, message) }
     }
 
     pub(super) fn bad_request(message: impl Into<String>) -> Self {

@@ -86,8 +86,7 @@ pub(super) struct Gauge {
 impl Gauge {
     /// Counts one until the guard is dropped, which also happens when the client hangs up.
     pub(super) fn enter(&self) -> Entered<'_> {
-        self.peak
-            .fetch_max(self.current.fetch_add(1, Relaxed) + 1, Relaxed);
+        self.peak.fetch_max(self.current.fetch_add(1, Relaxed) + 1, Relaxed);
         Entered(self)
     }
 }

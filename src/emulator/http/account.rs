@@ -15,9 +15,7 @@ use crate::emulator::refusal::Refusal;
 const JWT_BEARER_GRANT: &str = "urn:ietf:params:oauth:grant-type:jwt-bearer";
 
 pub(super) fn routes() -> Router<Arc<Service>> {
-    Router::new()
-        .route("/v2/streaming/hostname", get(hostname))
-        .route("/oauth/token", post(token))
+    Router::new().route("/v2/streaming/hostname", get(hostname)).route("/oauth/token", post(token))
 }
 
 /// Plain text and no port, as clients add the port of the account's URL themselves.
@@ -25,18 +23,13 @@ async fn hostname(call: Call) -> Reply {
     call.require_key_pair_jwt()?;
     call.query(&[])?;
     let host = call.host()?;
-    call.answer(Event::at(Point::Hostname), async {
-        Ok(host.into_response())
-    })
-    .await
+    call.answer(Event::at(Point::Hostname), async { Ok(host.into_response()) }).await
 }
 
 async fn token(call: Call) -> Reply {
     call.require_content_type("application/x-www-form-urlencoded")?;
     call.query(&[])?;
-    let form: HashMap<_, _> = url::form_urlencoded::parse(&call.body)
-        .into_owned()
-        .collect();
+    let form: HashMap<_, _> = url::form_urlencoded::parse(&call.body).into_owned().collect();
     let field = |name: &str| form.get(name).map(String::as_str);
     if field("grant_type") != Some(JWT_BEARER_GRANT) {
         return Err(Refusal::bad_request(format!(
@@ -51,11 +44,8 @@ async fn token(call: Call) -> Reply {
 
     // Snowflake has clients replace underscores before any use of the ingest host.
     let host = call.host()?.replace('_', "-");
-    let is_role = |scope: &str| {
-        scope
-            .strip_prefix("session:role:")
-            .is_some_and(|role| !role.is_empty())
-    };
+    let is_role =
+        |scope: &str| scope.strip_prefix("session:role:").is_some_and(|role| !role.is_empty());
     let is_in_scope = match field("scope").unwrap_or_default().split_once(' ') {
         Some((scope, role)) => scope.eq_ignore_ascii_case(&host) && is_role(role),
         None => field("scope").is_some_and(|scope| scope.eq_ignore_ascii_case(&host)),
@@ -67,9 +57,7 @@ async fn token(call: Call) -> Reply {
     }
     let issue = async {
         call.service.stats.tokens_issued.add(1);
-        Ok(authority
-            .issue_scoped_token(&subject, &host)
-            .into_response())
+        Ok(authority.issue_scoped_token(&subject, &host).into_response())
     };
     call.answer(Event::at(Point::Token), issue).await
 }

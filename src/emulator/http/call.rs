@@ -63,21 +63,13 @@ impl FromRequest<Arc<Service>> for Call {
                 "send a Content-Length instead of a chunked body",
             ));
         }
-        Ok(Self {
-            service: service.clone(),
-            body: kept.into(),
-            head,
-            connection,
-        })
+        Ok(Self { service: service.clone(), body: kept.into(), head, connection })
     }
 }
 
 impl Call {
     pub(super) fn header(&self, name: &str) -> Option<&str> {
-        self.head
-            .headers
-            .get(name)
-            .map(|value| value.to_str().unwrap_or_default())
+        self.head.headers.get(name).map(|value| value.to_str().unwrap_or_default())
     }
 
     /// The host that the client addressed, without its port.
@@ -104,23 +96,15 @@ impl Call {
     }
 
     pub(super) fn require_key_pair_jwt(&self) -> Result<String, Refusal> {
-        self.service
-            .authority
-            .check_key_pair_jwt(self.bearer("KEYPAIR_JWT")?)
+        self.service.authority.check_key_pair_jwt(self.bearer("KEYPAIR_JWT")?)
     }
 
     pub(super) fn require_accept_json(&self) -> Result<(), Refusal> {
-        let mut accepted = self
-            .header("accept")
-            .unwrap_or_default()
-            .split(',')
-            .map(media_type);
+        let mut accepted = self.header("accept").unwrap_or_default().split(',').map(media_type);
         if accepted.any(|kind| ["application/json", "application/*", "*/*"].contains(&kind)) {
             return Ok(());
         }
-        Err(Refusal::bad_request(
-            "send the header `Accept: application/json`",
-        ))
+        Err(Refusal::bad_request("send the header `Accept: application/json`"))
     }
 
     pub(super) fn require_content_type(&self, wanted: &str) -> Result<(), Refusal> {
@@ -130,9 +114,7 @@ impl Call {
         {
             return Ok(());
         }
-        Err(Refusal::bad_request(format!(
-            "send the header `Content-Type: {wanted}`"
-        )))
+        Err(Refusal::bad_request(format!("send the header `Content-Type: {wanted}`")))
     }
 
     /// The query, which may hold `requestId`, `retryCount` and the names in `allowed`.
@@ -142,9 +124,7 @@ impl Call {
         for (name, value) in url::form_urlencoded::parse(text.as_bytes()) {
             let mistake = match &*name {
                 name if query.contains_key(name) => Some("is given twice"),
-                "requestId" => uuid::Uuid::parse_str(&value)
-                    .err()
-                    .map(|_| "must be a UUID"),
+                "requestId" => uuid::Uuid::parse_str(&value).err().map(|_| "must be a UUID"),
                 "retryCount" => value.parse::<u64>().err().map(|_| "must be a whole number"),
                 name => (!allowed.contains(&name)).then_some("is not allowed on this call"),
             };
@@ -172,8 +152,7 @@ impl Call {
         event: Event<'_>,
         work: impl Future<Output = Reply>,
     ) -> Reply {
-        self.answer_under(self.service.faults.fire(&event), work)
-            .await
+        self.answer_under(self.service.faults.fire(&event), work).await
     }
 
     pub(super) async fn answer_under(
@@ -193,13 +172,7 @@ impl Call {
                 released.cancelled().await;
             }
         };
-        if self
-            .service
-            .stopping
-            .run_until_cancelled(wait)
-            .await
-            .is_none()
-        {
+        if self.service.stopping.run_until_cancelled(wait).await.is_none() {
             return self.hang_up();
         }
         match rule.action {
@@ -212,9 +185,7 @@ impl Call {
                 };
                 let mut response = refusal.into_response();
                 if let Some(seconds) = rule.retry_after {
-                    response
-                        .headers_mut()
-                        .insert(header::RETRY_AFTER, seconds.into());
+                    response.headers_mut().insert(header::RETRY_AFTER, seconds.into());
                 }
                 Ok(response)
             }

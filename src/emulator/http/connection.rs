@@ -47,11 +47,7 @@ pub(super) struct Listener {
 
 impl Listener {
     pub(super) fn new(tcp: TcpListener, tls: Option<TlsAcceptor>) -> Self {
-        Self {
-            tcp,
-            tls,
-            handshakes: JoinSet::new(),
-        }
+        Self { tcp, tls, handshakes: JoinSet::new() }
     }
 }
 

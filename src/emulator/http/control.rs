@@ -34,9 +34,7 @@ fn done() -> Json<Value> {
 }
 
 async fn add_fault(State(service): Shared, body: Bytes) -> Result<Json<Value>, Refusal> {
-    service
-        .faults
-        .add(Rule::parse(&body).map_err(Refusal::bad_request)?);
+    service.faults.add(Rule::parse(&body).map_err(Refusal::bad_request)?);
     Ok(done())
 }
 
@@ -65,28 +63,22 @@ async fn run_sql(State(service): Shared, script: String) -> Reply {
     let run = service.blocking(move |service| {
         match sql::run_script(&service.store, &script, &abandoned) {
             Ok(result) => Ok(Json(result).into_response()),
-            Err(error) => Err(Refusal::routine(
-                StatusCode::UNPROCESSABLE_ENTITY,
-                error.code,
-                error.message,
-            )),
+            Err(error) => {
+                Err(Refusal::routine(StatusCode::UNPROCESSABLE_ENTITY, error.code, error.message))
+            }
         }
     });
     run.await
 }
 
 async fn channels(State(service): Shared) -> Result<Json<Vec<Value>>, Refusal> {
-    service
-        .blocking(|service| Ok(Json(service.store.lock().all_channel_statuses())))
-        .await
+    service.blocking(|service| Ok(Json(service.store.lock().all_channel_statuses()))).await
 }
 
 async fn forget_channel(
     State(service): Shared,
     Path(name): Path<String>,
 ) -> Result<Json<Value>, Refusal> {
-    service
-        .blocking(move |service| service.store.lock().forget_channels_called(&name))
-        .await?;
+    service.blocking(move |service| service.store.lock().forget_channels_called(&name)).await?;
     Ok(done())
 }

@@ -30,10 +30,7 @@ pub(super) async fn serve(listener: TcpListener, tls: Option<TlsAcceptor>, servi
         .merge(streaming::routes())
         .merge(statements::routes())
         .fallback(async || no_such_route())
-        .layer(middleware::from_fn_with_state(
-            service.clone(),
-            count_breaches,
-        ))
+        .layer(middleware::from_fn_with_state(service.clone(), count_breaches))
         .nest("/_emulator", control::routes())
         .with_state(service)
         .into_make_service_with_connect_info::<Connection>();
@@ -44,11 +41,7 @@ pub(super) async fn serve(listener: TcpListener, tls: Option<TlsAcceptor>, servi
 }
 
 fn no_such_route() -> Refusal {
-    Refusal::breach(
-        StatusCode::NOT_FOUND,
-        "NO_SUCH_ROUTE",
-        "the emulator does not serve this path",
-    )
+    Refusal::breach(StatusCode::NOT_FOUND, "NO_SUCH_ROUTE", "the emulator does not serve this path")
 }
 
 async fn count_breaches(

@@ -37,14 +37,7 @@ impl Payload {
             ndjson.truncate(ndjson.len() - 1);
         }
         let rows = count_rows(&ndjson)?;
-        Ok(Self {
-            ndjson,
-            size: AppendSize {
-                rows,
-                wire_bytes,
-                raw_bytes,
-            },
-        })
+        Ok(Self { ndjson, size: AppendSize { rows, wire_bytes, raw_bytes } })
     }
 }
 
@@ -58,9 +51,7 @@ fn count_rows(ndjson: &[u8]) -> Result<u64, Refusal> {
     for end in memchr::memchr_iter(b'\n', ndjson) {
         rows += 1;
         if ndjson[start..end].trim_ascii_start().is_empty() {
-            return Err(Refusal::bad_request(format!(
-                "line {rows} of the body is blank"
-            )));
+            return Err(Refusal::bad_request(format!("line {rows} of the body is blank")));
         }
         start = end + 1;
     }
@@ -72,10 +63,7 @@ pub(super) fn decompress(wire: Bytes, encoding: Option<&str>) -> Result<Bytes, R
     // One byte past the limit is enough to refuse the body, however far it would expand.
     let read_bounded = |decoder: &mut dyn Read| {
         let mut raw = Vec::new();
-        decoder
-            .take(REQUEST_BYTES_MAX as u64 + 1)
-            .read_to_end(&mut raw)
-            .map_err(corrupt)?;
+        decoder.take(REQUEST_BYTES_MAX as u64 + 1).read_to_end(&mut raw).map_err(corrupt)?;
         if raw.len() > REQUEST_BYTES_MAX {
             return Err(too_large("once decompressed"));
         }
@@ -85,9 +73,7 @@ pub(super) fn decompress(wire: Bytes, encoding: Option<&str>) -> Result<Bytes, R
         None | Some("identity") => Ok(wire),
         Some("zstd") => {
             if zstd::zstd_safe::find_frame_compressed_size(&wire) != Ok(wire.len()) {
-                return Err(Refusal::bad_request(
-                    "the body must be exactly one zstd frame",
-                ));
+                return Err(Refusal::bad_request("the body must be exactly one zstd frame"));
             }
             read_bounded(&mut zstd::stream::read::Decoder::with_buffer(&*wire).map_err(corrupt)?)
         }
@@ -95,15 +81,11 @@ pub(super) fn decompress(wire: Bytes, encoding: Option<&str>) -> Result<Bytes, R
             let mut decoder = flate2::bufread::GzDecoder::new(&*wire);
             let raw = read_bounded(&mut decoder)?;
             if !decoder.into_inner().is_empty() {
-                return Err(Refusal::bad_request(
-                    "the body must be exactly one gzip member",
-                ));
+                return Err(Refusal::bad_request("the body must be exactly one gzip member"));
             }
             Ok(raw)
         }
-        Some(_) => Err(Refusal::bad_request(
-            "Content-Encoding must be zstd, gzip or absent",
-        )),
+        Some(_) => Err(Refusal::bad_request("Content-Encoding must be zstd, gzip or absent")),
     }
 }
 

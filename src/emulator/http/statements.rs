@@ -54,17 +54,10 @@ impl Binding {
         let Some(text) = self.value else {
             return SqlValue::Null;
         };
-        let number = || {
-            text.parse()
-                .map(SqlValue::Integer)
-                .or(text.parse().map(SqlValue::Real))
-                .ok()
-        };
+        let number =
+            || text.parse().map(SqlValue::Integer).or(text.parse().map(SqlValue::Real)).ok();
         let is_number = matches!(self.kind.as_str(), "FIXED" | "REAL");
-        is_number
-            .then(number)
-            .flatten()
-            .unwrap_or(SqlValue::Text(text))
+        is_number.then(number).flatten().unwrap_or(SqlValue::Text(text))
     }
 }
 
@@ -72,9 +65,7 @@ fn admit(call: &Call) -> Result<(), Refusal> {
     call.require_key_pair_jwt()?;
     call.require_accept_json()?;
     if call.header("user-agent").is_none_or(str::is_empty) {
-        return Err(Refusal::bad_request(
-            "the SQL API needs a User-Agent header",
-        ));
+        return Err(Refusal::bad_request("the SQL API needs a User-Agent header"));
     }
     Ok(())
 }
@@ -85,15 +76,8 @@ async fn submit(Extension(history): Extension<History>, call: Call) -> Reply {
     let request_id = query.remove("requestId");
     let [is_retry, is_async] =
         ["retry", "async"].map(|name| query.get(name).is_some_and(|value| value == "true"));
-    let Submission {
-        statement,
-        database,
-        schema,
-        bindings,
-    } = call.json().map_err(|refusal| Refusal {
-        code: Some("390142".to_owned()),
-        ..refusal
-    })?;
+    let Submission { statement, database, schema, bindings } =
+        call.json().map_err(|refusal| Refusal { code: Some("390142".to_owned()), ..refusal })?;
     let statement = sql::parse_one(&statement, &Namespace { database, schema });
     let table = statement.as_ref().ok().and_then(Statement::table).cloned();
 
@@ -113,24 +97,13 @@ async fn submit(Extension(history): Extension<History>, call: Call) -> Reply {
         let result = statement
             .and_then(|statement| sql::run(&service.store, statement, &bindings, &abandoned));
         let outcome = Outcome::new(request_id, result);
-        let response = if is_async {
-            outcome.to_promise()
-        } else {
-            outcome.to_response()
-        };
+        let response = if is_async { outcome.to_promise() } else { outcome.to_response() };
         let mut history = history.lock();
         history.truncate(HISTORY_LENGTH - 1);
         history.push_front(outcome);
         Ok(response)
     });
-    call.answer(
-        Event {
-            table: table.as_ref(),
-            ..Event::at(Point::Sql)
-        },
-        run,
-    )
-    .await
+    call.answer(Event { table: table.as_ref(), ..Event::at(Point::Sql) }, run).await
 }
 
 async fn fetch(
@@ -139,24 +112,13 @@ async fn fetch(
     call: Call,
 ) -> Reply {
     admit(&call)?;
-    if call
-        .query(&["partition"])?
-        .get("partition")
-        .is_some_and(|partition| partition != "0")
-    {
+    if call.query(&["partition"])?.get("partition").is_some_and(|partition| partition != "0") {
         return Err(Refusal::bad_request("the result has only partition 0"));
     }
-    let found = history
-        .lock()
-        .iter()
-        .find(|outcome| outcome.handle == handle)
-        .map(Outcome::to_response);
+    let found =
+        history.lock().iter().find(|outcome| outcome.handle == handle).map(Outcome::to_response);
     found.ok_or_else(|| {
-        Refusal::routine(
-            StatusCode::NOT_FOUND,
-            "000709",
-            "no recent statement has this handle",
-        )
+        Refusal::routine(StatusCode::NOT_FOUND, "000709", "no recent statement has this handle")
     })
 }
 
@@ -173,30 +135,17 @@ impl Outcome {
         let handle = Uuid::new_v4().to_string();
         let (status, mut body) = match result {
             Ok(result) => (StatusCode::OK, success(result)),
-            Err(SqlError {
-                code,
-                state,
-                message,
-            }) => (
+            Err(SqlError { code, state, message }) => (
                 StatusCode::UNPROCESSABLE_ENTITY,
                 json!({"code": code, "sqlState": state, "message": message}),
             ),
         };
         add_handle(&mut body, &handle);
-        Self {
-            request_id,
-            handle,
-            status,
-            body: body.to_string().into(),
-        }
+        Self { request_id, handle, status, body: body.to_string().into() }
     }
 
     fn to_response(&self) -> Response {
-        (
-            self.status,
-            [(header::CONTENT_TYPE, "application/json")],
-            self.body.clone(),
-        )
+        (self.status, [(header::CONTENT_TYPE, "application/json")], self.body.clone())
             .into_response()
     }
 
@@ -253,9 +202,7 @@ fn success(ResultSet { columns, rows }: ResultSet) -> Value {
             "partitionInfo": [{"rowCount": row_count}],
         },
     });
-    body["data"] = rows
-        .into_iter()
-        .map(|row| row.into_iter().map(as_text).collect::<Value>())
-        .collect();
+    body["data"] =
+        rows.into_iter().map(|row| row.into_iter().map(as_text).collect::<Value>()).collect();
     body
 }

@@ -23,22 +23,10 @@ pub(super) fn routes() -> Router<Arc<Service>> {
     let schema = "databases/{database}/schemas/{schema}";
     let channel = format!("{schema}/pipes/{{pipe}}/channels/{{channel}}");
     Router::new()
-        .route(
-            &format!("/v2/streaming/data/{schema}/tables/{{table}}/rows"),
-            post(append_to_table),
-        )
-        .route(
-            &format!("/v2/streaming/data/{channel}/rows"),
-            post(append_to_channel),
-        )
-        .route(
-            &format!("/v2/streaming/{channel}"),
-            put(open).delete(drop_channel),
-        )
-        .route(
-            &format!("/v2/streaming/{schema}/pipes/{{pipe}}"),
-            post(call_pipe),
-        )
+        .route(&format!("/v2/streaming/data/{schema}/tables/{{table}}/rows"), post(append_to_table))
+        .route(&format!("/v2/streaming/data/{channel}/rows"), post(append_to_channel))
+        .route(&format!("/v2/streaming/{channel}"), put(open).delete(drop_channel))
+        .route(&format!("/v2/streaming/{schema}/pipes/{{pipe}}"), post(call_pipe))
 }
 
 type ObjectPath = Path<(String, String, String)>;
@@ -50,9 +38,7 @@ fn channel_name(Path((database, schema, pipe, name)): ChannelPath) -> Result<Cha
 
 /// What every call to the ingest host must have.
 fn admit(call: &Call) -> Result<(), Refusal> {
-    call.service
-        .authority
-        .check_scoped_token(call.bearer("OAUTH")?, &call.host()?)?;
+    call.service.authority.check_scoped_token(call.bearer("OAUTH")?, &call.host()?)?;
     call.require_accept_json()
 }
 
@@ -62,25 +48,15 @@ async fn table_of(call: &Call, pipe: &ObjectName) -> Result<Option<ObjectName>, 
         return Ok(Some(table));
     }
     let pipe = pipe.clone();
-    call.service
-        .blocking(move |service| Ok(service.store.lock().table_of(&pipe)))
-        .await
+    call.service.blocking(move |service| Ok(service.store.lock().table_of(&pipe))).await
 }
 
 async fn append_to_table(Path((database, schema, table)): ObjectPath, call: Call) -> Reply {
     let pipe = ObjectName::from_path(&database, &schema, &table)?.default_pipe();
-    let reply = append(
-        call,
-        ChannelName::elastic(pipe),
-        |_| json!({"message": "OK"}),
-    )
-    .await;
+    let reply = append(call, ChannelName::elastic(pipe), |_| json!({"message": "OK"})).await;
     // The caller named a table, so that is what is missing.
     reply.map_err(|refusal| match refusal.code.as_deref() {
-        Some(NO_SUCH_PIPE) => Refusal {
-            code: Some(NO_SUCH_TABLE.to_owned()),
-            ..refusal
-        },
+        Some(NO_SUCH_PIPE) => Refusal { code: Some(NO_SUCH_TABLE.to_owned()), ..refusal },
         _ => refusal,
     })
 }
@@ -105,25 +81,18 @@ async fn append(
     let (continuation, offsets) = position(&call, &channel)?;
 
     let wire = call.body.clone();
-    let [encoding, declared_length] = [
-        "content-encoding",
-        "x-snowflake-uncompressed-content-length",
-    ]
-    .map(|name| call.header(name).map(str::to_owned));
+    let [encoding, declared_length] =
+        ["content-encoding", "x-snowflake-uncompressed-content-length"]
+            .map(|name| call.header(name).map(str::to_owned));
     let decode =
         move |_: &Service| Payload::decode(wire, encoding.as_deref(), declared_length.as_deref());
     let Payload { ndjson, size } = call.service.blocking(decode).await?;
 
     let table = table_of(&call, &channel.pipe).await?;
     let channels = slice::from_ref(&channel.name);
-    let fault = call.service.faults.fire(&Event {
-        point: Point::Rows,
-        table: table.as_ref(),
-        channels,
-    });
-    let rejects_rows = fault
-        .as_ref()
-        .is_some_and(|fault| fault.rule.action == Action::RejectRows);
+    let fault =
+        call.service.faults.fire(&Event { point: Point::Rows, table: table.as_ref(), channels });
+    let rejects_rows = fault.as_ref().is_some_and(|fault| fault.rule.action == Action::RejectRows);
 
     let store = call.service.blocking(move |service| {
         // Parsed before the lock is taken, so that one request parses while another is written.
@@ -132,11 +101,7 @@ async fn append(
             (false, true) => Batch::default(),
             (false, false) => Batch::parse(&ndjson),
         };
-        let append = Append {
-            batch,
-            size,
-            offsets,
-        };
+        let append = Append { batch, size, offsets };
         let mut store = service.store.lock();
         let next = match continuation {
             Some(continuation) => Some(store.append_named(&channel, continuation, append)?),
@@ -156,12 +121,8 @@ fn position(
         call.query(&[])?;
         return Ok((None, Offsets::default()));
     }
-    let mut query = call.query(&[
-        "continuationToken",
-        "startOffsetToken",
-        "endOffsetToken",
-        "offsetToken",
-    ])?;
+    let mut query =
+        call.query(&["continuationToken", "startOffsetToken", "endOffsetToken", "offsetToken"])?;
     let continuation = query
         .get("continuationToken")
         .and_then(|token| Continuation::parse(token))
@@ -170,9 +131,7 @@ fn position(
         })?;
     let offsets = Offsets {
         start: query.remove("startOffsetToken"),
-        end: query
-            .remove("endOffsetToken")
-            .or(query.remove("offsetToken")),
+        end: query.remove("endOffsetToken").or(query.remove("offsetToken")),
     };
     Ok((Some(continuation), offsets))
 }
@@ -190,15 +149,9 @@ fn named_channel(path: ChannelPath, call: &Call) -> Result<(ChannelName, Channel
     call.query(&[])?;
     let channel = channel_name(path)?;
     if channel.is_elastic() {
-        return Err(Refusal::bad_request(
-            "ELASTIC is reserved: it cannot be opened or dropped",
-        ));
+        return Err(Refusal::bad_request("ELASTIC is reserved: it cannot be opened or dropped"));
     }
-    let options = if call.body.is_empty() {
-        ChannelOptions::default()
-    } else {
-        call.json()?
-    };
+    let options = if call.body.is_empty() { ChannelOptions::default() } else { call.json()? };
     Ok((channel, options))
 }
 
@@ -216,15 +169,8 @@ async fn open(path: ChannelPath, call: Call) -> Reply {
         let reply = json!({"next_continuation_token": next.to_string(), "channel_status": status});
         Ok(Json(reply).into_response())
     });
-    call.answer(
-        Event {
-            point: Point::Open,
-            table: table.as_ref(),
-            channels: &channels,
-        },
-        open,
-    )
-    .await
+    call.answer(Event { point: Point::Open, table: table.as_ref(), channels: &channels }, open)
+        .await
 }
 
 async fn drop_channel(path: ChannelPath, call: Call) -> Reply {
@@ -265,19 +211,13 @@ async fn bulk_status(call: Call, pipe: ObjectName) -> Reply {
         let statuses = service.store.lock().channel_statuses(&pipe, names)?;
         Ok(Json(json!({"channel_statuses": statuses})).into_response())
     });
-    let event = Event {
-        point: Point::Status,
-        table: table.as_ref(),
-        channels: &channel_names,
-    };
+    let event = Event { point: Point::Status, table: table.as_ref(), channels: &channel_names };
     call.answer(event, look_up).await
 }
 
 /// Snowflake's SDK will not start without a stage and a key, though it needs neither to post rows.
 async fn pipe_info(call: Call, pipe: ObjectName) -> Reply {
-    call.service
-        .blocking(move |service| service.store.lock().require_pipe(&pipe))
-        .await?;
+    call.service.blocking(move |service| service.store.lock().require_pipe(&pipe)).await?;
     let stage = json!({
         "location_type": "S3",
         "location": "emulator/unused/",

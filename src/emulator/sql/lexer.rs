@@ -96,14 +96,9 @@ pub(super) fn tokens(mut rest: &str) -> Result<Vec<Token>, SqlError> {
         };
         if matches!(&kind, Kind::Word(name) | Kind::QuotedName(name) if !is_valid_identifier(name))
         {
-            return Err(SqlError::invalid(
-                "a name must have 1 to 255 characters, and no NUL",
-            ));
+            return Err(SqlError::invalid("a name must have 1 to 255 characters, and no NUL"));
         }
-        tokens.push(Token {
-            kind,
-            follows_space,
-        });
+        tokens.push(Token { kind, follows_space });
     }
 }
 

@@ -40,37 +40,23 @@ pub(super) struct SqlError {
 
 impl SqlError {
     fn invalid(message: impl Into<String>) -> Self {
-        Self {
-            code: "001003",
-            state: "42000",
-            message: message.into(),
-        }
+        Self { code: "001003", state: "42000", message: message.into() }
     }
 
     fn missing(kind: &str, name: &ObjectName) -> Self {
         let message = format!("{kind} '{name}' does not exist or not authorized.");
-        Self {
-            code: "002003",
-            state: "42S02",
-            message,
-        }
+        Self { code: "002003", state: "42S02", message }
     }
 
     fn exists(name: &ObjectName) -> Self {
         let message = format!("Object '{name}' already exists; use IF NOT EXISTS or OR REPLACE.");
-        Self {
-            code: "002002",
-            state: "42710",
-            message,
-        }
+        Self { code: "002002", state: "42710", message }
     }
 }
 
 impl From<rusqlite::Error> for SqlError {
     fn from(error: rusqlite::Error) -> Self {
-        Self::invalid(format!(
-            "the emulator runs SQL on SQLite, which says: {error}"
-        ))
+        Self::invalid(format!("the emulator runs SQL on SQLite, which says: {error}"))
     }
 }
 
@@ -98,14 +84,10 @@ impl Namespace {
         let schema = parts.pop().or_else(|| self.schema.clone());
         let database = parts.pop().or_else(|| self.database.clone());
         match (database, schema, name) {
-            _ if !parts.is_empty() => Err(SqlError::invalid(format!(
-                "the name {written} has too many parts"
-            ))),
-            (Some(database), Some(schema), Some(name)) => Ok(ObjectName {
-                database,
-                schema,
-                name,
-            }),
+            _ if !parts.is_empty() => {
+                Err(SqlError::invalid(format!("the name {written} has too many parts")))
+            }
+            (Some(database), Some(schema), Some(name)) => Ok(ObjectName { database, schema, name }),
             _ => Err(SqlError {
                 code: "090105",
                 state: "22000",
@@ -149,14 +131,8 @@ pub(super) fn create_evolving_table(store: &Mutex<Store>, name: &str) -> Result<
     let mut parser = Parser::new(&tokens, &namespace);
     let statement = Statement::CreateTable {
         name: parser.object_name()?,
-        columns: vec![Column::new(
-            "RECORD_METADATA".to_owned(),
-            ColumnType::Variant,
-        )],
-        properties: Properties {
-            schema_evolution: Some(true),
-            error_logging: Some(true),
-        },
+        columns: vec![Column::new("RECORD_METADATA".to_owned(), ColumnType::Variant)],
+        properties: Properties { schema_evolution: Some(true), error_logging: Some(true) },
         if_exists: IfExists::Keep,
     };
     parser.end()?;

@@ -15,10 +15,7 @@ pub(super) struct Parser<'a> {
 
 impl<'a> Parser<'a> {
     pub(super) fn new(tokens: &'a [Token], namespace: &'a Namespace) -> Self {
-        Self {
-            rest: tokens,
-            namespace,
-        }
+        Self { rest: tokens, namespace }
     }
 
     pub(super) fn statement(mut self) -> Parsed<Statement> {
@@ -36,18 +33,13 @@ impl<'a> Parser<'a> {
                 name: self.object_name()?,
             }
         } else if self.eat("DROP PIPE") {
-            Statement::DropPipe {
-                may_be_missing: self.eat("IF EXISTS"),
-                name: self.object_name()?,
-            }
+            Statement::DropPipe { may_be_missing: self.eat("IF EXISTS"), name: self.object_name()? }
         } else if self.eat("ALTER TABLE") {
             self.alter_table()?
         } else if self.eat("SHOW TABLES") {
             self.show_tables()?
         } else if self.eat("DESCRIBE TABLE") || self.eat("DESC TABLE") {
-            Statement::DescribeTable {
-                name: self.object_name()?,
-            }
+            Statement::DescribeTable { name: self.object_name()? }
         } else {
             return Err(
                 self.unsupported("SELECT, SHOW TABLES, DESCRIBE TABLE, or DDL for a table or pipe")
@@ -67,19 +59,10 @@ impl<'a> Parser<'a> {
                 columns.push(self.column()?);
             }
             self.expect(")")?;
-            Ok(Statement::CreateTable {
-                name,
-                columns,
-                properties: self.properties()?,
-                if_exists,
-            })
+            Ok(Statement::CreateTable { name, columns, properties: self.properties()?, if_exists })
         } else if self.eat("PIPE") {
             let (if_exists, name) = (self.if_exists(replaces)?, self.object_name()?);
-            Ok(Statement::CreatePipe {
-                name,
-                pipe: self.pipe()?,
-                if_exists,
-            })
+            Ok(Statement::CreatePipe { name, pipe: self.pipe()?, if_exists })
         } else if !replaces && (self.eat("DATABASE") || self.eat("SCHEMA")) {
             self.if_exists(false)?;
             self.name_parts()?;
@@ -91,9 +74,9 @@ impl<'a> Parser<'a> {
 
     fn if_exists(&mut self, replaces: bool) -> Parsed<IfExists> {
         match (replaces, self.eat("IF NOT EXISTS")) {
-            (true, true) => Err(SqlError::invalid(
-                "OR REPLACE and IF NOT EXISTS cannot be combined",
-            )),
+            (true, true) => {
+                Err(SqlError::invalid("OR REPLACE and IF NOT EXISTS cannot be combined"))
+            }
             (true, false) => Ok(IfExists::Replace),
             (false, true) => Ok(IfExists::Keep),
             (false, false) => Ok(IfExists::Fail),
@@ -142,9 +125,9 @@ impl<'a> Parser<'a> {
                 self.eat("PRECISION");
                 ColumnType::Float
             }
-            "VARCHAR" | "STRING" | "TEXT" => ColumnType::Varchar {
-                length: size(0, ColumnType::VARCHAR_LENGTH_DEFAULT),
-            },
+            "VARCHAR" | "STRING" | "TEXT" => {
+                ColumnType::Varchar { length: size(0, ColumnType::VARCHAR_LENGTH_DEFAULT) }
+            }
             "CHAR" | "CHARACTER" => ColumnType::Varchar { length: size(0, 1) },
             "BINARY" | "VARBINARY" => ColumnType::Binary,
             "BOOLEAN" => ColumnType::Boolean,
@@ -170,14 +153,11 @@ impl<'a> Parser<'a> {
             return Ok(ColumnDefault::Now);
         }
         let sign = if self.eat("-") { "-" } else { "" };
-        self.take("a constant or CURRENT_TIMESTAMP()", |token| {
-            match &token.kind {
-                Kind::Number(digits) => Some(format!("{sign}{digits}")),
-                Kind::Text(text) => Some(serde_json::Value::from(text.as_str()).to_string()),
-                _ => ["true", "false", "null"]
-                    .into_iter()
-                    .find(|word| token.is(word))
-                    .map(str::to_owned),
+        self.take("a constant or CURRENT_TIMESTAMP()", |token| match &token.kind {
+            Kind::Number(digits) => Some(format!("{sign}{digits}")),
+            Kind::Text(text) => Some(serde_json::Value::from(text.as_str()).to_string()),
+            _ => {
+                ["true", "false", "null"].into_iter().find(|word| token.is(word)).map(str::to_owned)
             }
         })
         .map(ColumnDefault::Json)
@@ -211,9 +191,7 @@ impl<'a> Parser<'a> {
         let table = self.object_name()?;
         self.expect("FROM TABLE ( DATA_SOURCE ( TYPE = >")?;
         if !self.text()?.eq_ignore_ascii_case("STREAMING") {
-            return Err(SqlError::invalid(
-                "the data source's TYPE must be 'STREAMING'",
-            ));
+            return Err(SqlError::invalid("the data source's TYPE must be 'STREAMING'"));
         }
         self.expect(") )")?;
         let mut case_sensitive = None;
@@ -243,44 +221,22 @@ impl<'a> Parser<'a> {
         } else {
             return Err(self.unsupported("SET or ADD COLUMN"));
         };
-        Ok(Statement::AlterTable {
-            name,
-            new_column,
-            properties,
-        })
+        Ok(Statement::AlterTable { name, new_column, properties })
     }
 
     fn show_tables(&mut self) -> Parsed<Statement> {
-        let pattern = if self.eat("LIKE") {
-            self.text()?
-        } else {
-            "%".to_owned()
-        };
+        let pattern = if self.eat("LIKE") { self.text()? } else { "%".to_owned() };
         let scope = if self.eat("IN ACCOUNT") {
-            Namespace {
-                database: None,
-                schema: None,
-            }
+            Namespace { database: None, schema: None }
         } else if self.eat("IN DATABASE") {
-            Namespace {
-                database: Some(self.name()?),
-                schema: None,
-            }
+            Namespace { database: Some(self.name()?), schema: None }
         } else if self.eat("IN SCHEMA") || self.eat("IN") {
             let mut parts = self.name_parts()?;
             parts.push("*".to_owned());
-            let ObjectName {
-                database, schema, ..
-            } = self.namespace.qualify(parts)?;
-            Namespace {
-                database: Some(database),
-                schema: Some(schema),
-            }
+            let ObjectName { database, schema, .. } = self.namespace.qualify(parts)?;
+            Namespace { database: Some(database), schema: Some(schema) }
         } else {
-            Namespace {
-                schema: None,
-                ..self.namespace.clone()
-            }
+            Namespace { schema: None, ..self.namespace.clone() }
         };
         Ok(Statement::ShowTables { pattern, scope })
     }
@@ -315,18 +271,15 @@ impl<'a> Parser<'a> {
 
     fn boolean(&mut self) -> Parsed<bool> {
         self.take("TRUE or FALSE", |token| {
-            [true, false]
-                .into_iter()
-                .find(|value| token.is(&value.to_string()))
+            [true, false].into_iter().find(|value| token.is(&value.to_string()))
         })
     }
 
     pub(super) fn skip_to_closing_parenthesis(&mut self) -> Parsed<()> {
         let mut depth = 1;
         while depth > 0 {
-            depth += self.take("`)`", |token| {
-                Some(i32::from(token.is("(")) - i32::from(token.is(")")))
-            })?;
+            depth += self
+                .take("`)`", |token| Some(i32::from(token.is("(")) - i32::from(token.is(")"))))?;
         }
         Ok(())
     }
@@ -337,11 +290,7 @@ impl<'a> Parser<'a> {
         wanted: &str,
         read: impl FnOnce(&'a Token) -> Option<T>,
     ) -> Parsed<T> {
-        let value = self
-            .rest
-            .first()
-            .and_then(read)
-            .ok_or_else(|| self.unsupported(wanted))?;
+        let value = self.rest.first().and_then(read).ok_or_else(|| self.unsupported(wanted))?;
         self.rest = &self.rest[1..];
         Ok(value)
     }
@@ -373,18 +322,11 @@ impl<'a> Parser<'a> {
     }
 
     pub(super) fn end(&self) -> Parsed<()> {
-        if self.rest.is_empty() {
-            Ok(())
-        } else {
-            Err(self.unsupported("the end"))
-        }
+        if self.rest.is_empty() { Ok(()) } else { Err(self.unsupported("the end")) }
     }
 
     fn unsupported(&self, wanted: &str) -> SqlError {
-        let found = self
-            .rest
-            .first()
-            .map_or("the end".to_owned(), |token| format!("`{token}`"));
+        let found = self.rest.first().map_or("the end".to_owned(), |token| format!("`{token}`"));
         SqlError::invalid(format!(
             "the emulator does not support this statement: it expected {wanted} and found {found}"
         ))

@@ -28,9 +28,7 @@ pub(super) fn run(
 
     let mut statement = connection.prepare(sql)?;
     if !statement.readonly() {
-        return Err(SqlError::invalid(
-            "the emulator does not support writing rows through SQL",
-        ));
+        return Err(SqlError::invalid("the emulator does not support writing rows through SQL"));
     }
     let columns: Vec<_> = statement.column_names().map(str::to_owned).collect();
     let mut cursor = statement.query(params_from_iter(bindings))?;
@@ -56,10 +54,8 @@ fn to_json(value: ValueRef<'_>) -> Value {
         ValueRef::Integer(integer) => integer.into(),
         ValueRef::Real(real) => real.into(),
         ValueRef::Text(text) => String::from_utf8_lossy(text).into(),
-        ValueRef::Blob(bytes) => bytes
-            .iter()
-            .map(|byte| format!("{byte:02X}"))
-            .collect::<String>()
-            .into(),
+        ValueRef::Blob(bytes) => {
+            bytes.iter().map(|byte| format!("{byte:02X}")).collect::<String>().into()
+        }
     }
 }

@@ -24,9 +24,8 @@ const CLAUSES: [&str; 10] = [
     "EXCEPT",
 ];
 /// Other keywords that can follow a table, and so are not its alias.
-const JOINS: [&str; 9] = [
-    "JOIN", "INNER", "LEFT", "RIGHT", "FULL", "CROSS", "NATURAL", "ON", "USING",
-];
+const JOINS: [&str; 9] =
+    ["JOIN", "INNER", "LEFT", "RIGHT", "FULL", "CROSS", "NATURAL", "ON", "USING"];
 
 pub(super) fn for_sqlite(
     tokens: &[Token],
@@ -62,13 +61,9 @@ fn subquery_names(tokens: &[Token]) -> HashSet<String> {
         };
         before[..end].last()?.name()
     };
-    let definitions = tokens
-        .windows(2)
-        .enumerate()
-        .filter(|(_, pair)| pair[0].is("AS") && pair[1].is("("));
-    definitions
-        .filter_map(|(index, _)| name_before(index))
-        .collect()
+    let definitions =
+        tokens.windows(2).enumerate().filter(|(_, pair)| pair[0].is("AS") && pair[1].is("("));
+    definitions.filter_map(|(index, _)| name_before(index)).collect()
 }
 
 struct Rewriter<'a> {
@@ -164,12 +159,10 @@ impl Rewriter<'_> {
             if self.input.eat(":") || self.input.eat(".") {
                 path += &self.input.take("a key", path_key)?;
             } else if self.input.eat("[") {
-                path += &self
-                    .input
-                    .take("an index or a key", |token| match &token.kind {
-                        Kind::Number(index) => Some(format!("[{index}]")),
-                        _ => path_key(token),
-                    })?;
+                path += &self.input.take("an index or a key", |token| match &token.kind {
+                    Kind::Number(index) => Some(format!("[{index}]")),
+                    _ => path_key(token),
+                })?;
                 self.input.expect("]")?;
             } else {
                 break;

@@ -82,35 +82,19 @@ pub(in crate::emulator) fn run(
 ) -> Result<ResultSet, SqlError> {
     let mut store = store.lock();
     match statement {
-        Statement::CreateTable {
-            name,
-            columns,
-            properties,
-            if_exists,
-        } => {
+        Statement::CreateTable { name, columns, properties, if_exists } => {
             require_distinct(&columns)?;
-            create(
-                "Table",
-                &name,
-                store.table(&name).is_some(),
-                if_exists,
-                || store.create_table(name.clone(), columns, &properties),
-            )
+            create("Table", &name, store.table(&name).is_some(), if_exists, || {
+                store.create_table(name.clone(), columns, &properties)
+            })
         }
-        Statement::AlterTable {
-            name,
-            new_column,
-            properties,
-        } => {
+        Statement::AlterTable { name, new_column, properties } => {
             let table = existing_table(&store, &name)?.clone();
             require_distinct(table.columns.iter().chain(&new_column))?;
             store.alter_table(table, new_column, &properties)?;
             Ok(executed())
         }
-        Statement::DropTable {
-            name,
-            may_be_missing,
-        } => match store.table(&name).cloned() {
+        Statement::DropTable { name, may_be_missing } => match store.table(&name).cloned() {
             Some(table) => Ok(store.drop_table(&table).map(|()| executed())?),
             None if may_be_missing => Ok(executed()),
             None => Err(SqlError::missing("Table", &name)),
@@ -119,25 +103,14 @@ pub(in crate::emulator) fn run(
         Statement::ShowTables { pattern, scope } => {
             Ok(show_tables(&store, &like(&pattern)?, &scope))
         }
-        Statement::CreatePipe {
-            name,
-            pipe,
-            if_exists,
-        } => {
+        Statement::CreatePipe { name, pipe, if_exists } => {
             require_custom(&name)?;
             existing_table(&store, &pipe.table)?;
-            create(
-                "Pipe",
-                &name,
-                store.has_custom_pipe(&name),
-                if_exists,
-                || store.set_pipe(name.clone(), Some(pipe)),
-            )
+            create("Pipe", &name, store.has_custom_pipe(&name), if_exists, || {
+                store.set_pipe(name.clone(), Some(pipe))
+            })
         }
-        Statement::DropPipe {
-            name,
-            may_be_missing,
-        } => {
+        Statement::DropPipe { name, may_be_missing } => {
             require_custom(&name)?;
             if store.has_custom_pipe(&name) {
                 store.set_pipe(name, None)?;
@@ -166,16 +139,12 @@ fn create(
 ) -> Result<ResultSet, SqlError> {
     match if_exists {
         IfExists::Fail if exists => Err(SqlError::exists(name)),
-        IfExists::Keep if exists => Ok(status(&format!(
-            "{} already exists, statement succeeded.",
-            name.name
-        ))),
+        IfExists::Keep if exists => {
+            Ok(status(&format!("{} already exists, statement succeeded.", name.name)))
+        }
         _ => {
             create()?;
-            Ok(status(&format!(
-                "{kind} {} successfully created.",
-                name.name
-            )))
+            Ok(status(&format!("{kind} {} successfully created.", name.name)))
         }
     }
 }
@@ -184,21 +153,13 @@ pub(super) fn existing_table<'a>(
     store: &'a Store,
     name: &ObjectName,
 ) -> Result<&'a Table, SqlError> {
-    store
-        .table(name)
-        .ok_or_else(|| SqlError::missing("Table", name))
+    store.table(name).ok_or_else(|| SqlError::missing("Table", name))
 }
 
 fn require_distinct<'a>(columns: impl IntoIterator<Item = &'a Column>) -> Result<(), SqlError> {
     let mut seen = HashSet::new();
-    match columns
-        .into_iter()
-        .find(|column| !seen.insert(&column.name))
-    {
-        Some(column) => Err(SqlError::invalid(format!(
-            "duplicate column name '{}'",
-            column.name
-        ))),
+    match columns.into_iter().find(|column| !seen.insert(&column.name)) {
+        Some(column) => Err(SqlError::invalid(format!("duplicate column name '{}'", column.name))),
         None => Ok(()),
     }
 }
@@ -248,32 +209,18 @@ fn describe(table: &Table) -> ResultSet {
             default.into(),
         ]
     };
-    result_set(
-        ["name", "type", "kind", "null?", "default"],
-        table.columns.iter().map(row),
-    )
+    result_set(["name", "type", "kind", "null?", "default"], table.columns.iter().map(row))
 }
 
 fn show_tables(store: &Store, pattern: &Regex, scope: &Namespace) -> ResultSet {
     let is_listed = |Table { name, .. }: &&Table| {
-        scope
-            .database
-            .as_ref()
-            .is_none_or(|database| *database == name.database)
-            && scope
-                .schema
-                .as_ref()
-                .is_none_or(|schema| *schema == name.schema)
+        scope.database.as_ref().is_none_or(|database| *database == name.database)
+            && scope.schema.as_ref().is_none_or(|schema| *schema == name.schema)
             && pattern.is_match(&name.name)
     };
     let row = |table: &Table| {
         [
-            format!(
-                "{}.{:03}",
-                table.created_on_ms / 1000,
-                table.created_on_ms % 1000
-            )
-            .into(),
+            format!("{}.{:03}", table.created_on_ms / 1000, table.created_on_ms % 1000).into(),
             table.name.name.as_str().into(),
             table.name.database.as_str().into(),
             table.name.schema.as_str().into(),

@@ -55,25 +55,17 @@ impl<'a> Row<'a> {
     /// Each field's index in [`Batch::keys`], and its value as JSON.
     pub(super) fn fields(&self) -> impl Iterator<Item = (usize, &'a str)> + use<'a> {
         let Batch { fields, text, .. } = self.batch;
-        fields[self.span.fields.clone()]
-            .iter()
-            .map(|field| (field.key, &text[field.value.clone()]))
+        fields[self.span.fields.clone()].iter().map(|field| (field.key, &text[field.value.clone()]))
     }
 }
 
 impl Batch {
     pub(crate) fn parse(ndjson: &[u8]) -> Self {
-        let mut batch = Self {
-            text: String::with_capacity(ndjson.len()),
-            ..Self::default()
-        };
+        let mut batch = Self { text: String::with_capacity(ndjson.len()), ..Self::default() };
         let mut key_indexes = HashMap::new();
         for line in lines(ndjson) {
             if let Err(reason) = batch.push(line, &mut key_indexes) {
-                batch.bad_lines.push(BadLine {
-                    bytes: line.to_vec(),
-                    reason,
-                });
+                batch.bad_lines.push(BadLine { bytes: line.to_vec(), reason });
             }
         }
         batch
@@ -85,10 +77,7 @@ impl Batch {
             bytes: line.to_vec(),
             reason: "a fault rule of the emulator rejected the row".to_owned(),
         };
-        Self {
-            bad_lines: lines(ndjson).map(reject).collect(),
-            ..Self::default()
-        }
+        Self { bad_lines: lines(ndjson).map(reject).collect(), ..Self::default() }
     }
 
     pub(super) fn keys(&self) -> &[String] {
@@ -126,10 +115,7 @@ impl Batch {
                 self.keys.len() - 1
             };
             let start = line_start + (value.get().as_ptr().addr() - line.as_ptr().addr());
-            self.fields.push(Field {
-                key,
-                value: start..start + value.get().len(),
-            });
+            self.fields.push(Field { key, value: start..start + value.get().len() });
         }
         self.text.push_str(line);
         self.rows.push(RowSpan {
@@ -153,25 +139,15 @@ fn lines(ndjson: &[u8]) -> impl Iterator<Item = &[u8]> {
 fn checked_members(object: &str, depth: usize) -> Result<Vec<(Key<'_>, &RawValue)>, String> {
     let Members(members) = serde_json::from_str(object).map_err(invalid_json)?;
     let repeats_a_key = if members.len() <= FEW_KEYS {
-        (1..members.len()).any(|index| {
-            members[..index]
-                .iter()
-                .any(|(key, _)| *key == members[index].0)
-        })
+        (1..members.len())
+            .any(|index| members[..index].iter().any(|(key, _)| *key == members[index].0))
     } else {
-        members
-            .iter()
-            .map(|(key, _)| key)
-            .collect::<HashSet<_>>()
-            .len()
-            < members.len()
+        members.iter().map(|(key, _)| key).collect::<HashSet<_>>().len() < members.len()
     };
     if repeats_a_key {
         return Err("an object in the row has a duplicate key".to_owned());
     }
-    members
-        .iter()
-        .try_for_each(|(_, value)| check_value(value.get(), depth))?;
+    members.iter().try_for_each(|(_, value)| check_value(value.get(), depth))?;
     Ok(members)
 }
 
@@ -183,13 +159,11 @@ fn check_value(json: &str, depth: usize) -> Result<(), String> {
         Some(b'{') => checked_members(json, depth + 1).map(drop),
         Some(b'[') => {
             let items: Vec<&RawValue> = serde_json::from_str(json).map_err(invalid_json)?;
-            items
-                .iter()
-                .try_for_each(|item| check_value(item.get(), depth + 1))
+            items.iter().try_for_each(|item| check_value(item.get(), depth + 1))
         }
-        Some(b'"') if json.contains('\\') => serde_json::from_str::<String>(json)
-            .map(drop)
-            .map_err(invalid_json),
+        Some(b'"') if json.contains('\\') => {
+            serde_json::from_str::<String>(json).map(drop).map_err(invalid_json)
+        }
         _ => Ok(()),
     }
 }

@@ -43,9 +43,7 @@ impl Table {
     /// Adds a column to the definition, and returns its name as SQL.
     fn push_column(&mut self, mut column: Column) -> String {
         column.stored_as = unused_name(&column.name, |name| {
-            self.columns
-                .iter()
-                .any(|other| other.stored_as.eq_ignore_ascii_case(name))
+            self.columns.iter().any(|other| other.stored_as.eq_ignore_ascii_case(name))
         });
         let sql = quoted(&column.stored_as);
         self.columns.push(column);
@@ -58,10 +56,8 @@ impl Table {
         column: Column,
     ) -> rusqlite::Result<()> {
         let column = self.push_column(column);
-        connection.execute_batch(&format!(
-            "ALTER TABLE {} ADD COLUMN {column}",
-            quoted(&self.stored_as)
-        ))
+        connection
+            .execute_batch(&format!("ALTER TABLE {} ADD COLUMN {column}", quoted(&self.stored_as)))
     }
 
     fn set(&mut self, connection: &Connection, properties: &Properties) -> rusqlite::Result<()> {
@@ -77,9 +73,8 @@ impl Table {
 
     fn drop_storage(&self, connection: &Connection) -> rusqlite::Result<()> {
         let (rows, log) = (quoted(&self.stored_as), quoted(&self.error_log()));
-        connection.execute_batch(&format!(
-            "DROP TABLE IF EXISTS {rows}; DROP TABLE IF EXISTS {log}"
-        ))
+        connection
+            .execute_batch(&format!("DROP TABLE IF EXISTS {rows}; DROP TABLE IF EXISTS {log}"))
     }
 }
 
@@ -113,10 +108,7 @@ impl Store {
 
     /// The table that a pipe writes to, whether or not that table exists.
     pub(in crate::emulator) fn table_of(&self, pipe: &ObjectName) -> Option<ObjectName> {
-        self.pipes
-            .get(pipe)
-            .map(|pipe| pipe.table.clone())
-            .or_else(|| pipe.table_of_default_pipe())
+        self.pipes.get(pipe).map(|pipe| pipe.table.clone()).or_else(|| pipe.table_of_default_pipe())
     }
 
     pub(in crate::emulator) fn require_pipe(&self, pipe: &ObjectName) -> Result<(), Refusal> {
@@ -127,29 +119,17 @@ impl Store {
         let Some(table) = self.table_of(pipe) else {
             let message =
                 format!("pipe {pipe} does not exist; create it, or use <TABLE>-STREAMING");
-            return Err(Refusal::routine(
-                StatusCode::NOT_FOUND,
-                NO_SUCH_PIPE,
-                message,
-            ));
+            return Err(Refusal::routine(StatusCode::NOT_FOUND, NO_SUCH_PIPE, message));
         };
         self.tables.get(&table).ok_or_else(|| {
             let message = format!("table {table} does not exist; create it first");
-            Refusal::routine(
-                StatusCode::NOT_FOUND,
-                self.code_for_lost_table(pipe),
-                message,
-            )
+            Refusal::routine(StatusCode::NOT_FOUND, self.code_for_lost_table(pipe), message)
         })
     }
 
     /// A default pipe goes with its table, while a custom pipe outlives it.
     fn code_for_lost_table(&self, pipe: &ObjectName) -> &'static str {
-        if self.has_custom_pipe(pipe) {
-            NO_SUCH_TABLE
-        } else {
-            NO_SUCH_PIPE
-        }
+        if self.has_custom_pipe(pipe) { NO_SUCH_TABLE } else { NO_SUCH_PIPE }
     }
 
     /// Creates a table, in place of any with the same name.
@@ -167,10 +147,7 @@ impl Store {
             error_logging: false,
             created_on_ms: now_ms(),
         };
-        let columns: Vec<_> = columns
-            .into_iter()
-            .map(|column| table.push_column(column))
-            .collect();
+        let columns: Vec<_> = columns.into_iter().map(|column| table.push_column(column)).collect();
         let replaced = self.tables.get(&name);
         let changes = self.orphan_channels(
             |pipe| {
@@ -285,10 +262,7 @@ impl Store {
     ) -> Vec<ChannelChange> {
         let change = |name: &ChannelName| {
             let code = code_for(&name.pipe)?;
-            Some((
-                name.clone(),
-                stays_listed(name).then(|| ChannelState::failed(code)),
-            ))
+            Some((name.clone(), stays_listed(name).then(|| ChannelState::failed(code))))
         };
         self.channels.keys().filter_map(change).collect()
     }

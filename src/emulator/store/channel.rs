@@ -37,25 +37,16 @@ pub(in crate::emulator) struct Continuation {
 
 impl Continuation {
     pub(super) fn first() -> Self {
-        Self {
-            opening: fastrand::u64(..1 << 53),
-            sequence: 0,
-        }
+        Self { opening: fastrand::u64(..1 << 53), sequence: 0 }
     }
 
     pub(super) fn following(self) -> Self {
-        Self {
-            sequence: self.sequence + 1,
-            ..self
-        }
+        Self { sequence: self.sequence + 1, ..self }
     }
 
     pub(crate) fn parse(token: &str) -> Option<Self> {
         let (opening, sequence) = token.split_once('_')?;
-        Some(Self {
-            opening: opening.parse().ok()?,
-            sequence: sequence.parse().ok()?,
-        })
+        Some(Self { opening: opening.parse().ok()?, sequence: sequence.parse().ok()? })
     }
 }
 
@@ -88,24 +79,16 @@ pub(super) struct LastError {
 
 impl ChannelState {
     pub(super) fn new() -> Self {
-        Self {
-            created_on_ms: now_ms(),
-            ..Self::default()
-        }
+        Self { created_on_ms: now_ms(), ..Self::default() }
     }
 
     pub(super) fn failed(code: &str) -> Self {
-        Self {
-            failure: Some(code.to_owned()),
-            ..Self::new()
-        }
+        Self { failure: Some(code.to_owned()), ..Self::new() }
     }
 
     /// Whether the channel's table or pipe went away, after which its name starts afresh.
     pub(super) fn is_orphan(&self) -> bool {
-        self.failure
-            .as_ref()
-            .is_some_and(|code| code != MUST_BE_REOPENED)
+        self.failure.as_ref().is_some_and(|code| code != MUST_BE_REOPENED)
     }
 
     pub(super) fn to_status(&self, name: &ChannelName) -> Value {

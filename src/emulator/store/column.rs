@@ -20,13 +20,7 @@ pub(in crate::emulator) struct Column {
 
 impl Column {
     pub(crate) fn new(name: String, kind: ColumnType) -> Self {
-        Self {
-            stored_as: name.clone(),
-            name,
-            kind,
-            not_null: false,
-            default: None,
-        }
+        Self { stored_as: name.clone(), name, kind, not_null: false, default: None }
     }
 }
 
@@ -90,9 +84,7 @@ impl ColumnType {
             Some(b'{' | b'[') => Self::Variant,
             Some(b't' | b'f') => Self::Boolean,
             Some(b'-' | b'0'..=b'9') => Self::AnyNumber,
-            _ => Self::Varchar {
-                length: Self::VARCHAR_LENGTH_DEFAULT,
-            },
+            _ => Self::Varchar { length: Self::VARCHAR_LENGTH_DEFAULT },
         }
     }
 
@@ -115,9 +107,9 @@ impl ColumnType {
                 let fits = integer_digits(&text)? <= i64::from(precision) - i64::from(scale);
                 fits.then(|| exact_number(without_trailing_zeros(text)))
             }
-            Self::AnyNumber => unquote(json)
-                .filter(|text| integer_digits(text).is_some())
-                .map(exact_number),
+            Self::AnyNumber => {
+                unquote(json).filter(|text| integer_digits(text).is_some()).map(exact_number)
+            }
             // Unlike the others, this one takes NaN and infinity.
             Self::Float => unquote(json)
                 .filter(|text| text.parse::<f64>().is_ok())
@@ -161,10 +153,7 @@ impl fmt::Display for ColumnType {
 
 /// The contents of a JSON string, or the text of any other value.
 fn unquote(json: &str) -> Option<Cow<'_, str>> {
-    match json
-        .strip_prefix('"')
-        .and_then(|rest| rest.strip_suffix('"'))
-    {
+    match json.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
         Some(inner) if inner.contains('\\') => serde_json::from_str(json).ok().map(Cow::Owned),
         Some(inner) => Some(inner.into()),
         None => Some(json.into()),
@@ -184,9 +173,10 @@ fn integer_digits(text: &str) -> Option<i64> {
         return None;
     }
     let first_significant = digits().position(|digit| digit != b'0');
-    Some(first_significant.map_or(0, |zeros| {
-        whole.len() as i64 - zeros as i64 + i64::from(exponent)
-    }))
+    Some(
+        first_significant
+            .map_or(0, |zeros| whole.len() as i64 - zeros as i64 + i64::from(exponent)),
+    )
 }
 
 /// In a column with a declared scale, 12.50 and 12.5 are the same value.

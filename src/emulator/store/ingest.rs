@@ -25,10 +25,8 @@ impl Store {
         name: &ChannelName,
         append: &Append,
     ) -> Result<(), Refusal> {
-        let state = self
-            .channels
-            .get(name)
-            .map_or_else(ChannelState::new, |channel| channel.state.clone());
+        let state =
+            self.channels.get(name).map_or_else(ChannelState::new, |channel| channel.state.clone());
         self.commit(name, state, slice::from_ref(append))?;
         self.stats.count_accepted(append.size);
         Ok(())
@@ -42,22 +40,14 @@ impl Store {
         append: Append,
     ) -> Result<Continuation, Refusal> {
         self.require_pipe(&name.pipe)?;
-        let channel = self
-            .channels
-            .get_mut(name)
-            .ok_or_else(|| no_such_channel(&name.name))?;
+        let channel = self.channels.get_mut(name).ok_or_else(|| no_such_channel(&name.name))?;
         let expected = expected_continuation(channel, sent)?;
 
         let now = Instant::now();
-        let uncommitted: u64 = channel
-            .pending
-            .iter()
-            .map(|(_, append)| append.size.raw_bytes)
-            .sum();
+        let uncommitted: u64 =
+            channel.pending.iter().map(|(_, append)| append.size.raw_bytes).sum();
         if (uncommitted > UNCOMMITTED_BYTES_MAX && !self.discard)
-            || !channel
-                .allowance
-                .admit(self.limits, append.size.raw_bytes, now)
+            || !channel.allowance.admit(self.limits, append.size.raw_bytes, now)
         {
             self.stats.rate_limited.add(1);
             let message = "the channel is over its limit on requests or bytes; slow down";
@@ -72,16 +62,12 @@ impl Store {
             // Taken for a resend, whatever rows it holds.
             Ordering::Less => self.stats.repeated_appends.add(1),
             Ordering::Greater => {
-                return Err(Refusal::bad_request(
-                    "the continuation token has not been issued yet",
-                ));
+                return Err(Refusal::bad_request("the continuation token has not been issued yet"));
             }
             Ordering::Equal => {
                 if !channel.state.has_uncommitted_rows {
-                    let state = ChannelState {
-                        has_uncommitted_rows: true,
-                        ..channel.state.clone()
-                    };
+                    let state =
+                        ChannelState { has_uncommitted_rows: true, ..channel.state.clone() };
                     Saved::Channel.write(&self.connection, name, &state)?;
                     channel.state = state;
                 }
@@ -137,11 +123,7 @@ impl Store {
             None => {}
         }
 
-        let appends: Vec<_> = channel
-            .pending
-            .drain(..due)
-            .map(|(_, append)| append)
-            .collect();
+        let appends: Vec<_> = channel.pending.drain(..due).map(|(_, append)| append).collect();
         let state = ChannelState {
             has_uncommitted_rows: !channel.pending.is_empty(),
             ..channel.state.clone()
@@ -167,10 +149,7 @@ impl Store {
             connection: &transaction,
             table: &mut table,
             channel: name,
-            case_sensitive: self
-                .pipes
-                .get(&name.pipe)
-                .is_some_and(|pipe| pipe.case_sensitive),
+            case_sensitive: self.pipes.get(&name.pipe).is_some_and(|pipe| pipe.case_sensitive),
             discard: self.discard,
         };
         for append in appends {
@@ -179,11 +158,8 @@ impl Store {
             state.rows_rejected += rejected.count;
             let end = &append.offsets.end;
             if let Some(message) = rejected.last_message {
-                state.last_error = Some(LastError {
-                    message,
-                    offset_upper_bound: end.clone(),
-                    at_ms: now_ms(),
-                });
+                state.last_error =
+                    Some(LastError { message, offset_upper_bound: end.clone(), at_ms: now_ms() });
             }
             if end.is_some() {
                 state.committed_token.clone_from(end);
@@ -192,19 +168,15 @@ impl Store {
         Saved::Channel.write(&transaction, name, &state)?;
         transaction.commit()?;
 
-        self.stats
-            .rows_rejected
-            .add(state.rows_rejected - rejected_before);
+        self.stats.rows_rejected.add(state.rows_rejected - rejected_before);
         self.tables.insert(table.name.clone(), table);
         self.put_state(name, state);
         Ok(())
     }
 
     fn put_state(&mut self, name: &ChannelName, state: ChannelState) -> &mut Channel {
-        let channel = self
-            .channels
-            .entry(name.clone())
-            .or_insert_with(|| Channel::new(ChannelState::new()));
+        let channel =
+            self.channels.entry(name.clone()).or_insert_with(|| Channel::new(ChannelState::new()));
         channel.state = state;
         channel
     }
@@ -213,19 +185,11 @@ impl Store {
         &self,
         name: &ChannelName,
     ) -> Result<(), Refusal> {
-        if self
-            .channels
-            .get(name)
-            .is_none_or(|channel| channel.pending.is_empty())
-        {
+        if self.channels.get(name).is_none_or(|channel| channel.pending.is_empty()) {
             return Ok(());
         }
         let message = "the channel has rows that are not committed yet; try again shortly";
-        Err(Refusal::routine(
-            StatusCode::CONFLICT,
-            "ERR_CHANNEL_HAS_UNCOMMITTED_DATA",
-            message,
-        ))
+        Err(Refusal::routine(StatusCode::CONFLICT, "ERR_CHANNEL_HAS_UNCOMMITTED_DATA", message))
     }
 
     /// Fences earlier writers and discards their uncommitted rows.
@@ -261,10 +225,7 @@ impl Store {
     ) -> Result<Option<String>, Refusal> {
         self.require_pipe(&name.pipe)?;
         Saved::Channel.delete(&self.connection, name)?;
-        let channel = self
-            .channels
-            .remove(name)
-            .ok_or_else(|| no_such_channel(&name.name))?;
+        let channel = self.channels.remove(name).ok_or_else(|| no_such_channel(&name.name))?;
         Ok(channel.state.committed_token)
     }
 
@@ -296,10 +257,7 @@ impl Store {
         let target = self.target_of(pipe);
         let mut statuses = Map::new();
         for name in names {
-            let name = ChannelName {
-                pipe: pipe.clone(),
-                name,
-            };
+            let name = ChannelName { pipe: pipe.clone(), name };
             let status = match self.channels.get(&name) {
                 Some(channel) => channel.state.to_status(&name),
                 // Every pipe has this channel, used or not.
@@ -315,10 +273,7 @@ impl Store {
     }
 
     pub(in crate::emulator) fn all_channel_statuses(&self) -> Vec<Value> {
-        self.channels
-            .iter()
-            .map(|(name, channel)| channel.state.to_status(name))
-            .collect()
+        self.channels.iter().map(|(name, channel)| channel.state.to_status(name)).collect()
     }
 }
 

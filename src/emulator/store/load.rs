@@ -54,11 +54,7 @@ struct RowError {
 
 impl RowError {
     fn unreadable(message: &str) -> Self {
-        Self {
-            code: UNREADABLE_ROW,
-            message: message.to_owned(),
-            column: None,
-        }
+        Self { code: UNREADABLE_ROW, message: message.to_owned(), column: None }
     }
 
     fn in_column(code: u32, column: &Column, problem: &str) -> Self {
@@ -75,12 +71,7 @@ impl Loader<'_> {
         let batch = &append.batch;
         let mut rejected = Rejected::default();
         for line in batch.bad_lines() {
-            self.reject(
-                append,
-                &line.bytes,
-                RowError::unreadable(&line.reason),
-                &mut rejected,
-            )?;
+            self.reject(append, &line.bytes, RowError::unreadable(&line.reason), &mut rejected)?;
         }
         if batch.rows().next().is_none() {
             return Ok(rejected);
@@ -95,9 +86,7 @@ impl Loader<'_> {
         }
 
         let columns = &self.table.columns;
-        let mut insert = self
-            .connection
-            .prepare_cached(&insert_statement(self.table))?;
+        let mut insert = self.connection.prepare_cached(&insert_statement(self.table))?;
         let now = format!("\"{}\"", jiff::Timestamp::now());
         let mut values = vec![None; columns.len()];
         let mut cells = Vec::with_capacity(columns.len());
@@ -118,21 +107,14 @@ impl Loader<'_> {
 
     /// The form in which a key and a column name are compared, and a new column is named.
     fn fold(&self, name: &str) -> String {
-        if self.case_sensitive {
-            name.to_owned()
-        } else {
-            name.to_uppercase()
-        }
+        if self.case_sensitive { name.to_owned() } else { name.to_uppercase() }
     }
 
     fn match_keys(&self, batch: &Batch) -> Vec<Destination> {
         let columns = || self.table.columns.iter().enumerate();
-        let exact: HashMap<_, _> = columns()
-            .map(|(index, column)| (&column.name, index))
-            .collect();
-        let folded: HashMap<_, _> = columns()
-            .map(|(index, column)| (self.fold(&column.name), index))
-            .collect();
+        let exact: HashMap<_, _> = columns().map(|(index, column)| (&column.name, index)).collect();
+        let folded: HashMap<_, _> =
+            columns().map(|(index, column)| (self.fold(&column.name), index)).collect();
         let destination = |key: &String| {
             let index = exact.get(key).or_else(|| folded.get(&self.fold(key)));
             index.map_or(Destination::Ignored, |&index| Destination::Column(index))
@@ -158,10 +140,8 @@ impl Loader<'_> {
             }
         }
         let mut added = HashMap::new();
-        for (key, destination) in destinations
-            .iter_mut()
-            .enumerate()
-            .filter(|(_, found)| is_unmatched(found))
+        for (key, destination) in
+            destinations.iter_mut().enumerate().filter(|(_, found)| is_unmatched(found))
         {
             let name = &names[key];
             let index = self.table.columns.len();
@@ -178,8 +158,7 @@ impl Loader<'_> {
             } else {
                 added.insert(name, index);
                 let kind = ColumnType::inferred(samples.get(name).unwrap_or(&"null"));
-                self.table
-                    .add_column(self.connection, Column::new(name.clone(), kind))?;
+                self.table.add_column(self.connection, Column::new(name.clone(), kind))?;
                 Destination::Column(index)
             };
         }
@@ -239,30 +218,16 @@ impl Loader<'_> {
                 "error_data_content_type": content_type,
             },
         });
-        let insert = format!(
-            "INSERT INTO {} VALUES (?, NULL, ?, ?, ?)",
-            quoted(&self.table.error_log())
-        );
+        let insert =
+            format!("INSERT INTO {} VALUES (?, NULL, ?, ?, ?)", quoted(&self.table.error_log()));
         let now = jiff::Timestamp::now().to_string();
-        let row = (
-            now,
-            error.code,
-            metadata.to_string(),
-            json!({"$1": data}).to_string(),
-        );
-        self.connection
-            .prepare_cached(&insert)?
-            .execute(row)
-            .map(drop)
+        let row = (now, error.code, metadata.to_string(), json!({"$1": data}).to_string());
+        self.connection.prepare_cached(&insert)?.execute(row).map(drop)
     }
 }
 
 fn insert_statement(table: &Table) -> String {
-    let names: Vec<_> = table
-        .columns
-        .iter()
-        .map(|column| quoted(&column.stored_as))
-        .collect();
+    let names: Vec<_> = table.columns.iter().map(|column| quoted(&column.stored_as)).collect();
     let slots = vec!["?"; names.len()];
     format!(
         "INSERT INTO {} ({}) VALUES ({})",
@@ -285,11 +250,7 @@ fn place_values<'a>(
             Destination::Column(index) => {
                 if values[index].replace(json).is_some() {
                     let problem = "two keys that differ only in case both match it";
-                    return Err(RowError::in_column(
-                        UNREADABLE_ROW,
-                        &columns[index],
-                        problem,
-                    ));
+                    return Err(RowError::in_column(UNREADABLE_ROW, &columns[index], problem));
                 }
             }
             Destination::Ignored => {}

@@ -18,11 +18,7 @@ pub(super) struct Allowance {
 
 impl Allowance {
     pub(super) fn new(now: Instant) -> Self {
-        Self {
-            requests_used: 0.0,
-            bytes_used: 0.0,
-            updated: now,
-        }
+        Self { requests_used: 0.0, bytes_used: 0.0, updated: now }
     }
 
     /// Whether an append fits. One that does not uses up nothing.
@@ -50,10 +46,7 @@ mod tests {
 
     use super::*;
 
-    const LIMITS: Limits = Limits {
-        requests_per_second: 10,
-        bytes_per_second: 1000,
-    };
+    const LIMITS: Limits = Limits { requests_per_second: 10, bytes_per_second: 1000 };
 
     #[test]
     fn allows_a_burst_of_one_second_and_then_the_rate() {

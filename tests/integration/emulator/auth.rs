@@ -11,10 +11,7 @@ fn hostname_is_the_addressed_host_without_its_port() {
     let rig = Rig::start(&[]);
     let request = || rig.hostname_request(&rig.key.jwt());
     assert_eq!(send(request()).ok(), "127.0.0.1");
-    assert_eq!(
-        send(request().header("host", "my_emulator:8080")).ok(),
-        "my_emulator"
-    );
+    assert_eq!(send(request().header("host", "my_emulator:8080")).ok(), "my_emulator");
 }
 
 #[test]
@@ -34,10 +31,7 @@ fn each_flaw_in_a_jwt_is_named() {
     let now = jiff::Timestamp::now().as_second();
     let with = |changes: serde_json::Value| {
         let mut claims = key.claims("ACCOUNT.USER");
-        claims
-            .as_object_mut()
-            .unwrap()
-            .extend(changes.as_object().unwrap().clone());
+        claims.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
         key.sign(&claims)
     };
     let breaches = [
@@ -48,10 +42,7 @@ fn each_flaw_in_a_jwt_is_named() {
         (with(json!({"sub": "ACCOUNT.OTHER"})), "iss must be"),
         (stranger.jwt(), "no trusted key"),
         (stranger.sign(&key.claims("ACCOUNT.USER")), "not signed by"),
-        (
-            with(json!({"iat": now, "exp": now + 3601})),
-            "more than an hour",
-        ),
+        (with(json!({"iat": now, "exp": now + 3601})), "more than an hour"),
         (with(json!({"iat": now + 600})), "in the future"),
     ];
     for (jwt, complaint) in &breaches {
@@ -60,11 +51,7 @@ fn each_flaw_in_a_jwt_is_named() {
     send(rig.hostname_request(&with(json!({"iat": now - 60, "exp": now - 1}))))
         .refused(401, "expired");
     assert_eq!(rig.stat("refused"), breaches.len());
-    assert!(
-        breaches
-            .iter()
-            .all(|(jwt, _)| !rig.emulator.log().contains(jwt))
-    );
+    assert!(breaches.iter().all(|(jwt, _)| !rig.emulator.log().contains(jwt)));
 }
 
 #[test]
@@ -91,20 +78,10 @@ fn more_keys_are_trusted_in_pem_or_bare_base64() {
 #[test]
 fn the_exchange_checks_grant_and_scope() {
     let rig = Rig::start(&[]);
-    let exchange = |form: &[(&str, &str)]| {
-        send(
-            rig.emulator
-                .request(Method::POST, "/oauth/token")
-                .form(form),
-        )
-    };
+    let exchange =
+        |form: &[(&str, &str)]| send(rig.emulator.request(Method::POST, "/oauth/token").form(form));
     send(rig.token_request("127.0.0.1 session:role:INGEST")).ok();
-    exchange(&[
-        ("grant_type", GRANT),
-        ("scope", "127.0.0.1"),
-        ("assertion", &rig.key.jwt()),
-    ])
-    .ok();
+    exchange(&[("grant_type", GRANT), ("scope", "127.0.0.1"), ("assertion", &rig.key.jwt())]).ok();
     exchange(&[("grant_type", GRANT), ("scope", "127.0.0.1")]).refused(401, "Authorization");
     exchange(&[("grant_type", "password")]).refused(400, "grant_type");
     for scope in ["", "localhost", "127.0.0.1:8080", "127.0.0.1 INGEST"] {
@@ -122,8 +99,7 @@ fn ingest_needs_a_token_scoped_to_its_host() {
     send(request().header("x-snowflake-authorization-token-type", "KEYPAIR_JWT"))
         .refused(401, "OAUTH");
     rig.token = rig.key.jwt();
-    rig.insert("T", &["{}"])
-        .refused(401, "expected a scoped token");
+    rig.insert("T", &["{}"]).refused(401, "expected a scoped token");
     assert_eq!(rig.stat("rows"), 0);
 }
 

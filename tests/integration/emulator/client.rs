@@ -72,10 +72,7 @@ pub struct Reply {
 pub fn send(request: RequestBuilder) -> Reply {
     let response = request.send().unwrap();
     let (status, text) = (response.status().as_u16(), response.text().unwrap());
-    Reply {
-        status,
-        body: serde_json::from_str(&text).unwrap_or(text.into()),
-    }
+    Reply { status, body: serde_json::from_str(&text).unwrap_or(text.into()) }
 }
 
 impl Reply {
@@ -87,10 +84,7 @@ impl Reply {
 
     #[track_caller]
     pub fn next_token(self) -> String {
-        self.ok()["next_continuation_token"]
-            .as_str()
-            .unwrap()
-            .to_owned()
+        self.ok()["next_continuation_token"].as_str().unwrap().to_owned()
     }
 
     /// Asserts the status, and that the code or the message holds `text`.
@@ -113,49 +107,33 @@ pub struct Rig {
 impl Rig {
     pub fn start(args: &[&str]) -> Self {
         let emulator = Emulator::start(&[&["--table", "T"], args].concat());
-        let mut rig = Self {
-            key: Key::read(&emulator.key_file()),
-            emulator,
-            token: String::new(),
-        };
+        let mut rig = Self { key: Key::read(&emulator.key_file()), emulator, token: String::new() };
         rig.sign_in();
         rig
     }
 
     pub fn sign_in(&mut self) {
-        self.token = send(self.token_request("127.0.0.1"))
-            .ok()
-            .as_str()
-            .unwrap()
-            .to_owned();
+        self.token = send(self.token_request("127.0.0.1")).ok().as_str().unwrap().to_owned();
     }
 
     pub fn token_request(&self, scope: &str) -> RequestBuilder {
-        let request = self
-            .emulator
-            .request(Method::POST, "/oauth/token")
-            .bearer_auth(self.key.jwt());
+        let request =
+            self.emulator.request(Method::POST, "/oauth/token").bearer_auth(self.key.jwt());
         request.form(&[("grant_type", GRANT), ("scope", scope)])
     }
 
     pub fn hostname_request(&self, jwt: &str) -> RequestBuilder {
-        self.emulator
-            .request(Method::GET, "/v2/streaming/hostname")
-            .bearer_auth(jwt)
+        self.emulator.request(Method::GET, "/v2/streaming/hostname").bearer_auth(jwt)
     }
 
     pub fn ingest(&self, method: Method, path: &str) -> RequestBuilder {
-        self.emulator
-            .request(method, &format!("/v2/streaming/{path}"))
-            .bearer_auth(&self.token)
+        self.emulator.request(method, &format!("/v2/streaming/{path}")).bearer_auth(&self.token)
     }
 
     /// An append to `tables/T` or `pipes/P/channels/C`.
     pub fn rows_request(&self, target: &str, body: impl Into<Vec<u8>>) -> RequestBuilder {
         let request = self.ingest(Method::POST, &format!("data/{SCHEMA}/{target}/rows"));
-        request
-            .header("content-type", "application/x-ndjson")
-            .body(body.into())
+        request.header("content-type", "application/x-ndjson").body(body.into())
     }
 
     /// Appends lines to a table's elastic channel.
@@ -164,10 +142,7 @@ impl Rig {
     }
 
     pub fn channel_request(&self, method: Method, channel: &str) -> RequestBuilder {
-        self.ingest(
-            method,
-            &format!("{SCHEMA}/pipes/T-STREAMING/channels/{channel}"),
-        )
+        self.ingest(method, &format!("{SCHEMA}/pipes/T-STREAMING/channels/{channel}"))
     }
 
     pub fn open(&self, channel: &str) -> Reply {
@@ -177,10 +152,7 @@ impl Rig {
     /// An append of one row to a named channel of `T`, with the row's id as its offset token.
     pub fn append_request(&self, channel: &str, token: &str, id: u64) -> RequestBuilder {
         let request = self.rows_request(&format!("pipes/T-STREAMING/channels/{channel}"), row(id));
-        request.query(&[
-            ("continuationToken", token),
-            ("endOffsetToken", &id.to_string()),
-        ])
+        request.query(&[("continuationToken", token), ("endOffsetToken", &id.to_string())])
     }
 
     pub fn append(&self, channel: &str, token: &str, id: u64) -> Reply {
@@ -188,10 +160,8 @@ impl Rig {
     }
 
     pub fn bulk_status(&self, pipe: &str, channels: &[&str]) -> Reply {
-        let request = self.ingest(
-            Method::POST,
-            &format!("{SCHEMA}/pipes/{pipe}:bulk-channel-status"),
-        );
+        let request =
+            self.ingest(Method::POST, &format!("{SCHEMA}/pipes/{pipe}:bulk-channel-status"));
         send(request.json(&json!({"channel_names": channels})))
     }
 
@@ -208,10 +178,8 @@ impl Rig {
     }
 
     pub fn statement_request(&self, body: Value) -> RequestBuilder {
-        let request = self
-            .emulator
-            .request(Method::POST, "/api/v2/statements")
-            .bearer_auth(self.key.jwt());
+        let request =
+            self.emulator.request(Method::POST, "/api/v2/statements").bearer_auth(self.key.jwt());
         request.header("user-agent", "tests").json(&body)
     }
 

@@ -17,10 +17,7 @@ fn a_status_fault_fires_as_often_as_asked_and_stores_nothing() {
     send(rig.rows_request("tables/T", row(2))).refused(429, "BUSY");
     send(rig.rows_request("tables/T", row(3))).ok();
     assert_eq!(rig.ids(), [3]);
-    assert_eq!(
-        (rig.stat("faults"), rig.stat("refused")),
-        (json!({"429": 2}), json!(0))
-    );
+    assert_eq!((rig.stat("faults"), rig.stat("refused")), (json!({"429": 2}), json!(0)));
 }
 
 #[test]
@@ -37,9 +34,8 @@ fn every_kind_of_call_can_fail() {
         ]
         .map(|reply| reply.status)
     };
-    for (index, on) in ["rows", "open", "status", "token", "hostname", "sql"]
-        .into_iter()
-        .enumerate()
+    for (index, on) in
+        ["rows", "open", "status", "token", "hostname", "sql"].into_iter().enumerate()
     {
         rig.emulator.fault(json!({"on": on, "do": "status"}));
         assert_eq!(
@@ -57,18 +53,11 @@ fn the_first_rule_that_matches_and_fires_wins() {
     rig.emulator.sql(
         "CREATE PIPE P AS COPY INTO U FROM TABLE(DATA_SOURCE(TYPE => 'STREAMING')) MATCH_BY_COLUMN_NAME = CASE_INSENSITIVE",
     );
-    rig.emulator
-        .fault(json!({"do": "status", "status": 500, "probability": 0}));
-    rig.emulator
-        .fault(json!({"do": "status", "status": 501, "table": "U"}));
-    rig.emulator
-        .fault(json!({"do": "status", "status": 502, "channel": "c"}));
-    rig.emulator
-        .fault(json!({"do": "status", "status": 504, "probability": 1}));
-    assert_eq!(
-        send(rig.rows_request("pipes/P/channels/ELASTIC", row(1))).status,
-        501
-    );
+    rig.emulator.fault(json!({"do": "status", "status": 500, "probability": 0}));
+    rig.emulator.fault(json!({"do": "status", "status": 501, "table": "U"}));
+    rig.emulator.fault(json!({"do": "status", "status": 502, "channel": "c"}));
+    rig.emulator.fault(json!({"do": "status", "status": 504, "probability": 1}));
+    assert_eq!(send(rig.rows_request("pipes/P/channels/ELASTIC", row(1))).status, 501);
     assert_eq!(rig.append("C", &rig.open("C").next_token(), 1).status, 502);
     assert_eq!(rig.insert("T", &["{}"]).status, 504);
     send(rig.rows_request("tables/T", "{}")).refused(400, "newline");
@@ -110,37 +99,23 @@ fn reject_rows_answers_200_and_logs_them() {
 
 #[test]
 fn held_requests_wait_for_a_release_or_a_clear() {
-    let rig = Rig::start(&[
-        "--fault",
-        r#"{"do": "hold"}"#,
-        "--fault",
-        r#"{"on": "open", "do": "hold"}"#,
-    ]);
+    let rig =
+        Rig::start(&["--fault", r#"{"do": "hold"}"#, "--fault", r#"{"on": "open", "do": "hold"}"#]);
     let hold = |requests: Vec<_>, let_go: &dyn Fn()| {
         let before = rig.ids();
-        let waiting: Vec<_> = requests
-            .into_iter()
-            .map(|request| thread::spawn(|| send(request)))
-            .collect();
+        let waiting: Vec<_> =
+            requests.into_iter().map(|request| thread::spawn(|| send(request))).collect();
         wait_until(|| rig.stat("held") == waiting.len());
         assert_eq!(rig.ids(), before);
         let_go();
-        waiting
-            .into_iter()
-            .for_each(|request| drop(request.join().unwrap().ok()));
+        waiting.into_iter().for_each(|request| drop(request.join().unwrap().ok()));
     };
-    hold(
-        [1, 2, 3]
-            .map(|id| rig.rows_request("tables/T", row(id)))
-            .into(),
-        &|| rig.emulator.release(),
-    );
-    hold(
-        ["A", "B"]
-            .map(|name| rig.channel_request(Method::PUT, name))
-            .into(),
-        &|| rig.emulator.clear_faults(),
-    );
+    hold([1, 2, 3].map(|id| rig.rows_request("tables/T", row(id))).into(), &|| {
+        rig.emulator.release()
+    });
+    hold(["A", "B"].map(|name| rig.channel_request(Method::PUT, name)).into(), &|| {
+        rig.emulator.clear_faults()
+    });
     assert_eq!(rig.ids(), [1, 2, 3]);
     let stats =
         ["held", "max_concurrent_appends", "max_concurrent_opens"].map(|name| rig.stat(name));
@@ -150,10 +125,7 @@ fn held_requests_wait_for_a_release_or_a_clear() {
 #[test]
 fn a_held_request_ends_with_its_client() {
     let rig = Rig::start(&["--fault", r#"{"do": "hold"}"#]);
-    rig.rows_request("tables/T", row(1))
-        .timeout(Duration::from_secs(1))
-        .send()
-        .unwrap_err();
+    rig.rows_request("tables/T", row(1)).timeout(Duration::from_secs(1)).send().unwrap_err();
     wait_until(|| rig.stat("faults") == json!({"hold": 1}) && rig.stat("held") == 0);
     rig.emulator.clear_faults();
     send(rig.rows_request("tables/T", row(2))).ok();
@@ -173,18 +145,12 @@ fn a_commit_hold_stops_only_its_channel() {
     rig.wait_for_commit("B", 2);
     let status = rig.status("A");
     assert_eq!(
-        (
-            &status["channel_status_code"],
-            &status["last_committed_offset_token"]
-        ),
+        (&status["channel_status_code"], &status["last_committed_offset_token"]),
         (&json!("SUCCESS"), &Value::Null)
     );
     rig.emulator.clear_faults();
     rig.wait_for_commit("A", 1);
-    assert_eq!(
-        (rig.ids(), rig.stat("faults")),
-        (vec![1, 2], json!({"hold": 1}))
-    );
+    assert_eq!((rig.ids(), rig.stat("faults")), (vec![1, 2], json!({"hold": 1})));
 }
 
 #[test]
@@ -197,8 +163,7 @@ fn invalidation_loses_accepted_rows_until_a_reopen() {
     ]);
     let next = rig.append("C", &rig.open("C").next_token(), 1).next_token();
     wait_until(|| rig.status("C")["channel_status_code"] == "ERR_CHANNEL_MUST_BE_REOPENED");
-    rig.append("C", &next, 2)
-        .refused(409, "ERR_CHANNEL_MUST_BE_REOPENED");
+    rig.append("C", &next, 2).refused(409, "ERR_CHANNEL_MUST_BE_REOPENED");
     rig.append("C", &rig.open("C").next_token(), 3).ok();
     rig.wait_for_commit("C", 3);
     assert_eq!(rig.ids(), [3]);
@@ -213,24 +178,14 @@ fn a_rule_that_could_not_work_is_refused() {
         (json!({"do": "delay"}), "`delay` is missing"),
         (json!({"do": "delay", "delay": "soon"}), "delay: "),
         (json!({"do": "invalidate"}), "only on `commit`"),
-        (
-            json!({"on": "commit", "do": "drop"}),
-            "`hold` or `invalidate`",
-        ),
+        (json!({"on": "commit", "do": "drop"}), "`hold` or `invalidate`"),
         (json!({"on": "open", "do": "reject_rows"}), "only on `rows`"),
         (json!({"do": "status", "status": 99}), "from 200 to 599"),
         (json!({"do": "drop", "probability": 10}), "from 0 to 1"),
-        (
-            json!({"on": "token", "do": "drop", "table": "T"}),
-            "no `table`",
-        ),
+        (json!({"on": "token", "do": "drop", "table": "T"}), "no `table`"),
     ] {
-        send(
-            rig.emulator
-                .request(Method::POST, "/_emulator/faults")
-                .json(&rule),
-        )
-        .refused(400, complaint);
+        send(rig.emulator.request(Method::POST, "/_emulator/faults").json(&rule))
+            .refused(400, complaint);
     }
     assert_eq!(rig.stat("refused"), 0);
 }

@@ -17,14 +17,9 @@ fn hold_commits(rig: &Rig) {
 fn rows_commit_late_and_together_with_their_token() {
     let rig = Rig::start(&["--commit-delay", "400ms"]);
     let opened = rig.open("C").ok();
-    assert_eq!(
-        opened["channel_status"]["last_committed_offset_token"],
-        Value::Null
-    );
+    assert_eq!(opened["channel_status"]["last_committed_offset_token"], Value::Null);
     let sent = Instant::now();
-    let next = rig
-        .append("C", opened["next_continuation_token"].as_str().unwrap(), 0)
-        .next_token();
+    let next = rig.append("C", opened["next_continuation_token"].as_str().unwrap(), 0).next_token();
     wait_until(|| !rig.ids().is_empty());
     assert!(sent.elapsed() >= Duration::from_millis(400));
     assert_eq!(rig.status("C")["last_committed_offset_token"], "0");
@@ -44,10 +39,7 @@ fn a_used_token_gets_200_and_loses_its_rows() {
     rig.append("C", &second, 3).ok();
     rig.wait_for_commit("C", 3);
     assert_eq!(rig.ids(), [1, 3]);
-    assert_eq!(
-        (rig.stat("requests"), rig.stat("repeated_appends")),
-        (json!(2), json!(1))
-    );
+    assert_eq!((rig.stat("requests"), rig.stat("repeated_appends")), (json!(2), json!(1)));
 }
 
 #[test]
@@ -57,25 +49,18 @@ fn reopening_fences_the_old_writer_and_discards_its_rows() {
     let old = rig.append("C", &rig.open("C").next_token(), 1).next_token();
     let new = rig.open("C").next_token();
     rig.emulator.clear_faults();
-    rig.append("C", &old, 2)
-        .refused(400, "STALE_CONTINUATION_TOKEN_SEQUENCER");
+    rig.append("C", &old, 2).refused(400, "STALE_CONTINUATION_TOKEN_SEQUENCER");
     rig.append("C", &new, 3).ok();
     rig.wait_for_commit("C", 3);
     assert_eq!(rig.ids(), [3]);
-    assert_eq!(
-        (rig.stat("opens"), rig.stat("refused")),
-        (json!(2), json!(0))
-    );
+    assert_eq!((rig.stat("opens"), rig.stat("refused")), (json!(2), json!(0)));
 }
 
 #[test]
 fn open_and_drop_can_refuse_to_discard() {
     let rig = Rig::start(PROMPT);
     let carefully = |method| {
-        send(
-            rig.channel_request(method, "C")
-                .json(&json!({"fail_on_uncommitted_rows": true})),
-        )
+        send(rig.channel_request(method, "C").json(&json!({"fail_on_uncommitted_rows": true})))
     };
     hold_commits(&rig);
     rig.append("C", &rig.open("C").next_token(), 1).ok();
@@ -84,10 +69,7 @@ fn open_and_drop_can_refuse_to_discard() {
     }
     rig.emulator.clear_faults();
     rig.wait_for_commit("C", 1);
-    assert_eq!(
-        carefully(Method::PUT).ok()["channel_status"]["last_committed_offset_token"],
-        "1"
-    );
+    assert_eq!(carefully(Method::PUT).ok()["channel_status"]["last_committed_offset_token"], "1");
 }
 
 #[test]
@@ -96,16 +78,13 @@ fn a_dropped_channel_takes_its_token_with_it() {
     let drop_by_protocol = || drop(send(rig.channel_request(Method::DELETE, "C")).ok());
     let drop_by_control = || rig.emulator.drop_channel("c");
     for drop_channel in [&drop_by_protocol as &dyn Fn(), &drop_by_control] {
-        let token = send(
-            rig.channel_request(Method::PUT, "C")
-                .json(&json!({"offset_token": "41"})),
-        )
-        .next_token();
+        let token =
+            send(rig.channel_request(Method::PUT, "C").json(&json!({"offset_token": "41"})))
+                .next_token();
         assert_eq!(rig.status("C")["last_committed_offset_token"], "41");
         drop_channel();
         assert_eq!(rig.status("C"), Value::Null);
-        rig.append("C", &token, 1)
-            .refused(404, "ERR_CHANNEL_DOES_NOT_EXIST");
+        rig.append("C", &token, 1).refused(404, "ERR_CHANNEL_DOES_NOT_EXIST");
         assert_eq!(
             rig.open("C").ok()["channel_status"]["last_committed_offset_token"],
             Value::Null
@@ -117,25 +96,12 @@ fn a_dropped_channel_takes_its_token_with_it() {
 #[test]
 fn status_wants_the_name_that_open_returned() {
     let rig = Rig::start(&[]);
-    assert_eq!(
-        rig.open("my.topic-0").ok()["channel_status"]["channel_name"],
-        "MY.TOPIC-0"
-    );
-    assert_eq!(
-        rig.open("%22kept%22").ok()["channel_status"]["channel_name"],
-        "kept"
-    );
+    assert_eq!(rig.open("my.topic-0").ok()["channel_status"]["channel_name"], "MY.TOPIC-0");
+    assert_eq!(rig.open("%22kept%22").ok()["channel_status"]["channel_name"], "kept");
     let reply = rig
-        .bulk_status(
-            "t-streaming",
-            &["my.topic-0", "MY.TOPIC-0", "KEPT", "kept", "ELASTIC"],
-        )
+        .bulk_status("t-streaming", &["my.topic-0", "MY.TOPIC-0", "KEPT", "kept", "ELASTIC"])
         .ok();
-    let names: Vec<_> = reply["channel_statuses"]
-        .as_object()
-        .unwrap()
-        .keys()
-        .collect();
+    let names: Vec<_> = reply["channel_statuses"].as_object().unwrap().keys().collect();
     assert_eq!(names, ["ELASTIC", "MY.TOPIC-0", "kept"]);
     assert_eq!(rig.emulator.channels().len(), 2);
 }
@@ -145,16 +111,12 @@ fn misuse_is_refused() {
     let rig = Rig::start(&[]);
     rig.open("elastic").refused(400, "reserved");
     send(rig.channel_request(Method::DELETE, "ELASTIC")).refused(400, "reserved");
-    send(
-        rig.channel_request(Method::PUT, "C")
-            .json(&json!({"offsetToken": "1"})),
-    )
-    .refused(400, "offsetToken");
+    send(rig.channel_request(Method::PUT, "C").json(&json!({"offsetToken": "1"})))
+        .refused(400, "offsetToken");
     let token = rig.open("C").next_token();
     send(rig.rows_request("pipes/T-STREAMING/channels/C", row(1)))
         .refused(400, "continuationToken");
-    rig.append("C", &format!("{token}9"), 1)
-        .refused(400, "not been issued");
+    rig.append("C", &format!("{token}9"), 1).refused(400, "not been issued");
     assert_eq!(rig.stat("refused"), 5);
 }
 
@@ -162,19 +124,11 @@ fn misuse_is_refused() {
 fn the_token_advances_over_rejected_rows() {
     let rig = Rig::start(PROMPT);
     let request = rig.append_request("C", &rig.open("C").next_token(), 5);
-    send(
-        request
-            .query(&[("startOffsetToken", "4")])
-            .body("{\"id\":4}\nbad\n"),
-    )
-    .ok();
+    send(request.query(&[("startOffsetToken", "4")]).body("{\"id\":4}\nbad\n")).ok();
     rig.wait_for_commit("C", 5);
     let status = rig.status("C");
     assert_eq!(
-        (
-            &status["rows_error_count"],
-            &status["last_error_offset_upper_bound"]
-        ),
+        (&status["rows_error_count"], &status["last_error_offset_upper_bound"]),
         (&json!(1), &json!("5"))
     );
     assert_eq!(
@@ -185,10 +139,7 @@ fn the_token_advances_over_rejected_rows() {
 
 #[test]
 fn each_channel_has_its_own_limits() {
-    for limit in [
-        ["--channel-requests-per-second", "1"],
-        ["--channel-bytes-per-second", "10"],
-    ] {
+    for limit in [["--channel-requests-per-second", "1"], ["--channel-bytes-per-second", "10"]] {
         let rig = Rig::start(&[PROMPT, &limit].concat());
         let (mut token, mut accepted) = (rig.open("C").next_token(), 0);
         wait_until(|| {
@@ -199,12 +150,8 @@ fn each_channel_has_its_own_limits() {
             (token, accepted) = (reply.next_token(), accepted + 1);
             false
         });
-        assert_eq!(
-            (rig.stat("rate_limited"), rig.stat("refused")),
-            (json!(1), json!(0))
-        );
-        rig.append("OTHER", &rig.open("OTHER").next_token(), 100)
-            .ok();
+        assert_eq!((rig.stat("rate_limited"), rig.stat("refused")), (json!(1), json!(0)));
+        rig.append("OTHER", &rig.open("OTHER").next_token(), 100).ok();
         wait_until(|| rig.append("C", &token, accepted).status == 200);
         rig.wait_for_commit("C", accepted);
     }
@@ -236,10 +183,7 @@ fn a_replaced_table_invalidates_its_channels_and_forgets_their_tokens() {
     rig.append("C", &token, 2).refused(404, code);
     let status = rig.open("C").ok()["channel_status"].take();
     assert_eq!(
-        (
-            &status["channel_status_code"],
-            &status["last_committed_offset_token"]
-        ),
+        (&status["channel_status_code"], &status["last_committed_offset_token"]),
         (&json!("SUCCESS"), &Value::Null)
     );
     assert!(rig.ids().is_empty());

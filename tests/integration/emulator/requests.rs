@@ -22,10 +22,7 @@ fn gzip(text: &str) -> Vec<u8> {
 }
 
 fn send_encoded(rig: &Rig, encoding: &str, body: Vec<u8>) -> Reply {
-    send(
-        rig.rows_request("tables/T", body)
-            .header("content-encoding", encoding),
-    )
+    send(rig.rows_request("tables/T", body).header("content-encoding", encoding))
 }
 
 fn row_of_length(length: usize) -> String {
@@ -35,27 +32,15 @@ fn row_of_length(length: usize) -> String {
 #[test]
 fn every_encoding_lands_and_is_measured() {
     let rig = Rig::start(&[]);
-    let bodies = [
-        ("zstd", zstd(&row(1))),
-        ("gzip", gzip(&row(2))),
-        ("identity", row(30).into_bytes()),
-    ];
+    let bodies =
+        [("zstd", zstd(&row(1))), ("gzip", gzip(&row(2))), ("identity", row(30).into_bytes())];
     let wire_bytes: usize = bodies.iter().map(|(_, body)| body.len()).sum();
     for (encoding, body) in bodies {
-        assert_eq!(
-            send_encoded(&rig, encoding, body).ok(),
-            json!({"message": "OK"})
-        );
+        assert_eq!(send_encoded(&rig, encoding, body).ok(), json!({"message": "OK"}));
     }
     assert_eq!(rig.ids(), [1, 2, 30]);
-    let stats = [
-        "requests",
-        "rows",
-        "wire_bytes",
-        "raw_bytes",
-        "max_raw_bytes",
-    ]
-    .map(|name| rig.stat(name));
+    let stats =
+        ["requests", "rows", "wire_bytes", "raw_bytes", "max_raw_bytes"].map(|name| rig.stat(name));
     assert_eq!(json!(stats), json!([3, 3, wire_bytes, 28, 10]));
 }
 
@@ -68,10 +53,7 @@ fn a_compressed_body_is_exactly_one_whole_frame() {
     send_encoded(&rig, "gzip", gzip(&row(1)).repeat(2)).refused(400, "one gzip member");
     send_encoded(&rig, "gzip", frame.clone()).refused(400, "does not decompress");
     send_encoded(&rig, "br", frame).refused(400, "Content-Encoding");
-    assert_eq!(
-        (rig.stat("refused"), rig.stat("rows")),
-        (json!(5), json!(0))
-    );
+    assert_eq!((rig.stat("refused"), rig.stat("rows")), (json!(5), json!(0)));
 }
 
 #[test]
@@ -113,10 +95,7 @@ fn accept_is_required() {
     socket.write_all(request.as_bytes()).unwrap();
     let mut reply = String::new();
     BufReader::new(socket).read_to_string(&mut reply).unwrap();
-    assert!(
-        reply.starts_with("HTTP/1.1 400") && reply.contains("Accept"),
-        "{reply}"
-    );
+    assert!(reply.starts_with("HTTP/1.1 400") && reply.contains("Accept"), "{reply}");
 }
 
 #[test]
@@ -138,18 +117,9 @@ fn elastic_appends_take_no_tokens() {
     let rig = Rig::start(&[]);
     for target in ["tables/T", "pipes/T-STREAMING/channels/ELASTIC"] {
         let post = |query: &[(&str, &str)]| send(rig.rows_request(target, row(1)).query(query));
-        post(&[
-            ("requestId", &uuid::Uuid::new_v4().to_string()),
-            ("retryCount", "0"),
-        ])
-        .ok();
+        post(&[("requestId", &uuid::Uuid::new_v4().to_string()), ("retryCount", "0")]).ok();
         post(&[("requestId", "7")]).refused(400, "UUID");
-        for name in [
-            "offsetToken",
-            "startOffsetToken",
-            "endOffsetToken",
-            "continuationToken",
-        ] {
+        for name in ["offsetToken", "startOffsetToken", "endOffsetToken", "continuationToken"] {
             post(&[(name, "1")]).refused(400, name);
         }
     }
@@ -174,8 +144,7 @@ fn names_ignore_case_unless_quoted() {
 fn missing_objects_have_codes_and_are_not_breaches() {
     let rig = Rig::start(&[]);
     let no_pipe = "ERR_PIPE_DOES_NOT_EXIST_OR_NOT_AUTHORIZED";
-    rig.insert("NOPE", &["{}"])
-        .refused(404, "ERR_TABLE_DOES_NOT_EXIST_NOT_AUTHORIZED");
+    rig.insert("NOPE", &["{}"]).refused(404, "ERR_TABLE_DOES_NOT_EXIST_NOT_AUTHORIZED");
     send(rig.rows_request("pipes/NOPE-STREAMING/channels/ELASTIC", row(1))).refused(404, no_pipe);
     rig.bulk_status("NOPE", &["ELASTIC"]).refused(404, no_pipe);
     let pipe_info =

@@ -7,20 +7,9 @@ use super::client::{Rig, row, send};
 #[test]
 fn values_keep_every_digit() {
     let rig = Rig::start(&[]);
-    let numbers = [
-        "1",
-        "1.5",
-        "1.10",
-        "9223372036854775808",
-        "0.1234567890123456789",
-        "1e999",
-    ];
+    let numbers = ["1", "1.5", "1.10", "9223372036854775808", "0.1234567890123456789", "1e999"];
     for number in numbers {
-        rig.insert(
-            "T",
-            &[&format!(r#"{{"n":{number},"nested":{{"n":[{number}]}}}}"#)],
-        )
-        .ok();
+        rig.insert("T", &[&format!(r#"{{"n":{number},"nested":{{"n":[{number}]}}}}"#)]).ok();
     }
     assert_eq!(
         rig.query("SELECT N FROM T"),
@@ -37,12 +26,8 @@ fn evolution_adds_typed_upper_case_columns() {
     let rig = Rig::start(&[]);
     let second = r#"{"N":2,"s":"a\"\u00e9\ud83d\ude00","b":true,"odd \"key\"":[],"RECORD_METADATA":{"offset":7}}"#;
     rig.insert("T", &[r#"{"n":null,"z":null}"#, second]).ok();
-    let columns: Vec<_> = rig
-        .emulator
-        .sql("DESCRIBE TABLE T")
-        .iter()
-        .map(|column| json!(column[..2]))
-        .collect();
+    let columns: Vec<_> =
+        rig.emulator.sql("DESCRIBE TABLE T").iter().map(|column| json!(column[..2])).collect();
     let text = "VARCHAR(16777216)";
     assert_eq!(
         json!(columns),
@@ -74,17 +59,9 @@ fn evolution_drops_not_null_from_omitted_columns() {
 #[test]
 fn without_evolution_unknown_keys_are_ignored() {
     let rig = Rig::start(&[]);
-    rig.emulator
-        .sql("CREATE TABLE F (ID INT, KIND STRING DEFAULT 'plain')");
-    rig.insert(
-        "F",
-        &[r#"{"Id":1,"kind":"odd","other":2}"#, r#"{"other":3}"#],
-    )
-    .ok();
-    assert_eq!(
-        rig.query("SELECT * FROM F"),
-        json!([[1, "odd"], [null, "plain"]])
-    );
+    rig.emulator.sql("CREATE TABLE F (ID INT, KIND STRING DEFAULT 'plain')");
+    rig.insert("F", &[r#"{"Id":1,"kind":"odd","other":2}"#, r#"{"other":3}"#]).ok();
+    assert_eq!(rig.query("SELECT * FROM F"), json!([[1, "odd"], [null, "plain"]]));
 }
 
 #[test]
@@ -118,10 +95,7 @@ fn bad_rows_are_accepted_then_logged() {
         (&deep, "levels deep"),
         (r#"{"id":1,"ID":2}"#, "differ only in case"),
         (r#"{"":1}"#, "cannot be a column name"),
-        (
-            r#"{"id":"secret"}"#,
-            "column ID: the value cannot be cast to NUMBER",
-        ),
+        (r#"{"id":"secret"}"#, "column ID: the value cannot be cast to NUMBER"),
     ];
     for (line, complaint) in bad {
         rig.insert("T", &[r#"{"id":1}"#, line]).ok();
@@ -145,11 +119,7 @@ fn bad_rows_are_accepted_then_logged() {
         json!([25, 12, 13])
     );
     assert_eq!(
-        (
-            rig.ids().len(),
-            rig.stat("rows_rejected"),
-            rig.stat("refused")
-        ),
+        (rig.ids().len(), rig.stat("rows_rejected"), rig.stat("refused")),
         (12, json!(13), json!(0))
     );
 }
@@ -160,101 +130,45 @@ fn without_error_logging_only_the_count_remains() {
     rig.emulator.sql("ALTER TABLE T SET ERROR_LOGGING = FALSE");
     rig.insert("T", &["lost"]).ok();
     assert!(
-        rig.emulator
-            .try_sql("SELECT * FROM ERROR_TABLE(T)")
-            .unwrap_err()
-            .contains("ERROR_LOGGING")
+        rig.emulator.try_sql("SELECT * FROM ERROR_TABLE(T)").unwrap_err().contains("ERROR_LOGGING")
     );
     rig.emulator.sql("ALTER TABLE T SET ERROR_LOGGING = TRUE");
     rig.insert("T", &["kept"]).ok();
-    assert_eq!(
-        rig.query("SELECT error_data FROM ERROR_TABLE(T)"),
-        json!([[r#"{"$1":"kept"}"#]])
-    );
+    assert_eq!(rig.query("SELECT error_data FROM ERROR_TABLE(T)"), json!([[r#"{"$1":"kept"}"#]]));
     assert_eq!(rig.status("ELASTIC")["rows_error_count"], 2);
 }
 
 #[test]
 fn each_type_casts_what_fits_and_rejects_the_rest() {
     let rig = Rig::start(&[]);
-    let (precise, spaced) = (
-        "2026-01-02T03:04:05.123456789+01:00",
-        "2026-01-02 03:04:05 -0800",
-    );
+    let (precise, spaced) = ("2026-01-02T03:04:05.123456789+01:00", "2026-01-02 03:04:05 -0800");
     let instant = "2023-11-14T22:13:20Z";
     let cases = [
-        (
-            "INT NOT NULL",
-            json!([7, "8"]),
-            json!([7, 8]),
-            json!([null, "x", "", true, 1e38]),
-        ),
+        ("INT NOT NULL", json!([7, "8"]), json!([7, 8]), json!([null, "x", "", true, 1e38])),
         (
             "NUMBER(4,2)",
             json!(["12.50", -99.99, "0.00"]),
             json!([12.5, -99.99, 0]),
             json!([100, "NaN", [1]]),
         ),
-        (
-            "FLOAT",
-            json!([0.25, "NaN"]),
-            json!([0.25, "NaN"]),
-            json!(["x"]),
-        ),
-        (
-            "VARCHAR(2)",
-            json!(["éé", 12]),
-            json!(["éé", "12"]),
-            json!(["abc"]),
-        ),
-        (
-            "BOOLEAN",
-            json!([true, "no", 2]),
-            json!([1, 0, 1]),
-            json!(["maybe", {}]),
-        ),
-        (
-            "BINARY",
-            json!(["AP8="]),
-            json!(["00FF"]),
-            json!(["*", 1234]),
-        ),
-        (
-            "DATE",
-            json!(["2024-02-29"]),
-            json!(["2024-02-29"]),
-            json!(["2025-02-29"]),
-        ),
-        (
-            "TIME",
-            json!(["23:59:59.5"]),
-            json!(["23:59:59.5"]),
-            json!(["25:00:00"]),
-        ),
+        ("FLOAT", json!([0.25, "NaN"]), json!([0.25, "NaN"]), json!(["x"])),
+        ("VARCHAR(2)", json!(["éé", 12]), json!(["éé", "12"]), json!(["abc"])),
+        ("BOOLEAN", json!([true, "no", 2]), json!([1, 0, 1]), json!(["maybe", {}])),
+        ("BINARY", json!(["AP8="]), json!(["00FF"]), json!(["*", 1234])),
+        ("DATE", json!(["2024-02-29"]), json!(["2024-02-29"]), json!(["2025-02-29"])),
+        ("TIME", json!(["23:59:59.5"]), json!(["23:59:59.5"]), json!(["25:00:00"])),
         (
             "TIMESTAMP_NTZ",
-            json!([
-                precise,
-                spaced,
-                "1700000000",
-                "1700000000000",
-                "1700000000000000000"
-            ]),
+            json!([precise, spaced, "1700000000", "1700000000000", "1700000000000000000"]),
             json!([precise, spaced, instant, instant, instant]),
             json!(["soon", 1.5]),
         ),
-        (
-            "VARIANT",
-            json!(["{}", 1]),
-            json!(["\"{}\"", "1"]),
-            json!([]),
-        ),
+        ("VARIANT", json!(["{}", 1]), json!(["\"{}\"", "1"]), json!([])),
         ("OBJECT", json!([{}]), json!(["{}"]), json!([[], "{}"])),
         ("ARRAY", json!([[]]), json!(["[]"]), json!([{}])),
     ];
     for (kind, good, stored, bad) in cases {
-        rig.emulator
-            .sql(&format!("CREATE OR REPLACE TABLE T (V {kind})"));
+        rig.emulator.sql(&format!("CREATE OR REPLACE TABLE T (V {kind})"));
         let bad = bad.as_array().unwrap();
         let lines: String = good
             .as_array()
@@ -264,16 +178,8 @@ fn each_type_casts_what_fits_and_rejects_the_rest() {
             .map(|value| format!("{{\"v\":{value}}}\n"))
             .collect();
         send(rig.rows_request("tables/T", lines)).ok();
-        assert_eq!(
-            json!(rig.emulator.sql("SELECT V FROM T").concat()),
-            stored,
-            "{kind}"
-        );
-        assert_eq!(
-            rig.status("ELASTIC")["rows_error_count"],
-            bad.len(),
-            "{kind}"
-        );
+        assert_eq!(json!(rig.emulator.sql("SELECT V FROM T").concat()), stored, "{kind}");
+        assert_eq!(rig.status("ELASTIC")["rows_error_count"], bad.len(), "{kind}");
     }
 }
 

@@ -11,16 +11,8 @@ fn execute(rig: &Rig, statement: &str) -> Reply {
 
 fn column(reply: &Value, name: &str) -> Value {
     let columns = reply["resultSetMetaData"]["rowType"].as_array().unwrap();
-    let index = columns
-        .iter()
-        .position(|column| column["name"] == name)
-        .unwrap();
-    reply["data"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .map(|row| row[index].clone())
-        .collect()
+    let index = columns.iter().position(|column| column["name"] == name).unwrap();
+    reply["data"].as_array().unwrap().iter().map(|row| row[index].clone()).collect()
 }
 
 #[test]
@@ -32,41 +24,20 @@ fn the_statements_that_sinkd_sends_work() {
          ENABLE_SCHEMA_EVOLUTION = TRUE ERROR_LOGGING = TRUE"
     );
     execute(&rig, &create).ok();
-    assert!(
-        execute(&rig, &create).ok()["data"]
-            .to_string()
-            .contains("already exists")
-    );
+    assert!(execute(&rig, &create).ok()["data"].to_string().contains("already exists"));
     execute(&rig, r#"CREATE TABLE "d".S."it's ""a"";\x" (A INT)"#).ok();
 
-    let show = |pattern| {
-        execute(
-            &rig,
-            &format!(r#"SHOW TABLES LIKE '{pattern}' IN SCHEMA "d"."S""#),
-        )
-        .ok()
-    };
-    assert_eq!(
-        column(&show(r#"IT''S "a";\\\\\\_"#), "name"),
-        json!([r#"it's "a";\_"#])
-    );
-    assert_eq!(
-        column(&show(r"it\'_%"), "enable_schema_evolution"),
-        json!(["Y", "N"])
-    );
+    let show =
+        |pattern| execute(&rig, &format!(r#"SHOW TABLES LIKE '{pattern}' IN SCHEMA "d"."S""#)).ok();
+    assert_eq!(column(&show(r#"IT''S "a";\\\\\\_"#), "name"), json!([r#"it's "a";\_"#]));
+    assert_eq!(column(&show(r"it\'_%"), "enable_schema_evolution"), json!(["Y", "N"]));
     assert_eq!(column(&show("%"), "error_logging"), json!(["ON", "OFF"]));
     assert_eq!(show("T")["data"], json!([]));
 
     let described = execute(&rig, &format!("DESCRIBE TABLE {name}")).ok();
-    assert_eq!(
-        column(&described, "name"),
-        json!(["RECORD_METADATA", "RECORD_CONTENT"])
-    );
+    assert_eq!(column(&described, "name"), json!(["RECORD_METADATA", "RECORD_CONTENT"]));
     let one = execute(&rig, "SELECT 1").ok();
-    assert_eq!(
-        (&one["code"], &one["data"]),
-        (&json!("090001"), &json!([["1"]]))
-    );
+    assert_eq!((&one["code"], &one["data"]), (&json!("090001"), &json!([["1"]])));
     assert_eq!(one["resultSetMetaData"]["rowType"][0]["type"], "fixed");
 }
 
@@ -94,11 +65,7 @@ fn the_body_gives_a_case_sensitive_context() {
     select("SC_DB").ok();
     let missing = select("sc_db");
     assert_eq!(
-        (
-            missing.status,
-            &missing.body["code"],
-            &missing.body["sqlState"]
-        ),
+        (missing.status, &missing.body["code"], &missing.body["sqlState"]),
         (422, &json!("002003"), &json!("42S02"))
     );
     execute(&rig, "SELECT * FROM t").refused(422, "no current database");
@@ -127,16 +94,10 @@ fn an_asynchronous_statement_is_polled() {
         rig.statement_request(json!({"statement": "SELECT ? + 1, ?", "bindings": bindings}));
     let promise = send(request.query(&[("async", "true")]));
     assert_eq!(promise.status, 202);
-    let poll = rig.emulator.request(
-        Method::GET,
-        promise.body["statementStatusUrl"].as_str().unwrap(),
-    );
+    let poll =
+        rig.emulator.request(Method::GET, promise.body["statementStatusUrl"].as_str().unwrap());
     assert_eq!(
-        send(
-            poll.bearer_auth(rig.key.jwt())
-                .header("user-agent", "tests")
-        )
-        .ok()["data"],
+        send(poll.bearer_auth(rig.key.jwt()).header("user-agent", "tests")).ok()["data"],
         json!([["3", "'; --"]])
     );
 }
@@ -144,8 +105,7 @@ fn an_asynchronous_statement_is_polled() {
 #[test]
 fn queries_understand_names_paths_and_casts() {
     let rig = Rig::start(&[]);
-    rig.insert("T", &[r#"{"id":1,"v":{"aB":[{"c":"7"}]}}"#])
-        .ok();
+    rig.insert("T", &[r#"{"id":1,"v":{"aB":[{"c":"7"}]}}"#]).ok();
     for (query, expected) in [
         ("select t.id from t", json!(1)),
         (
@@ -156,19 +116,10 @@ fn queries_understand_names_paths_and_casts() {
             r#"SELECT ID FROM "SC_DB.SC_SCHEMA.T" WHERE ID IS DISTINCT FROM V -- FROM nope"#,
             json!(1),
         ),
-        (
-            "WITH x AS (SELECT ID FROM T), y(n) AS (SELECT ID FROM x) SELECT n FROM y",
-            json!(1),
-        ),
-        (
-            "SELECT COUNT(*) FROM (SELECT ID, V FROM T) s, json_each(s.V)",
-            json!(1),
-        ),
+        ("WITH x AS (SELECT ID FROM T), y(n) AS (SELECT ID FROM x) SELECT n FROM y", json!(1)),
+        ("SELECT COUNT(*) FROM (SELECT ID, V FROM T) s, json_each(s.V)", json!(1)),
         ("SELECT T.v:aB[0].c::NUMBER(10,0) + 1 FROM T", json!(8)),
-        (
-            "SELECT MAX(id)::string || (ID + 1)::string FROM T",
-            json!("12"),
-        ),
+        ("SELECT MAX(id)::string || (ID + 1)::string FROM T", json!("12")),
         ("SELECT 'FROM nope; it''s'", json!("FROM nope; it's")),
     ] {
         assert_eq!(rig.query(query), json!([[expected]]), "{query}");

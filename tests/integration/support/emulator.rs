@@ -40,13 +40,7 @@ impl Emulator {
             .tls_certs_only(ca)
             .timeout(REQUEST_TIMEOUT)
             .pool_max_idle_per_host(0);
-        Self {
-            child,
-            url,
-            args,
-            http: http.build().unwrap(),
-            dir,
-        }
+        Self { child, url, args, http: http.build().unwrap(), dir }
     }
 
     pub fn url(&self) -> &str {
@@ -94,10 +88,8 @@ impl Emulator {
     }
 
     pub fn channels(&self) -> Vec<Value> {
-        serde_json::from_value(expect_success(
-            self.request(Method::GET, "/_emulator/channels"),
-        ))
-        .unwrap()
+        serde_json::from_value(expect_success(self.request(Method::GET, "/_emulator/channels")))
+            .unwrap()
     }
 
     pub fn stats(&self) -> Value {
@@ -119,9 +111,7 @@ impl Emulator {
             #[serde(default)]
             message: String,
         }
-        let request = self
-            .request(Method::POST, "/_emulator/sql")
-            .body(statement.to_owned());
+        let request = self.request(Method::POST, "/_emulator/sql").body(statement.to_owned());
         let reply: Reply = request
             .send()
             .and_then(|response| response.json())
@@ -168,11 +158,7 @@ impl Drop for Emulator {
 
 /// Returns the child and its URL, or `None` if it exited without listening.
 fn spawn(dir: &Path, address: &str, args: &[String]) -> Option<(Child, String)> {
-    let log = File::options()
-        .create(true)
-        .append(true)
-        .open(dir.join(LOG_FILE))
-        .unwrap();
+    let log = File::options().create(true).append(true).open(dir.join(LOG_FILE)).unwrap();
     let mut child = Command::new(env!("CARGO_BIN_EXE_sinkd"))
         .args(["emulator", "--listen", address, "--data"])
         .arg(dir)
@@ -196,9 +182,6 @@ fn read_log(dir: &Path) -> String {
 fn expect_success(request: RequestBuilder) -> Value {
     let response = request.send().unwrap();
     let (status, body) = (response.status(), response.text().unwrap());
-    assert!(
-        status.is_success(),
-        "the emulator answered {status}: {body}"
-    );
+    assert!(status.is_success(), "the emulator answered {status}: {body}");
     serde_json::from_str(&body).unwrap()
 }
