@@ -1,0 +1,270 @@
+//! Typed settings, read from `sink.toml` and the environment. Nothing here runs anything.
+
+mod document;
+mod kafka;
+mod name;
+mod route;
+mod snowflake;
+#[cfg(test)]
+mod tests;
+mod values;
+
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::path::Path;
+use std::time::Duration;
+
+use serde::Deserialize;
+
+pub(crate) use document::read_text;
+pub(crate) use kafka::{Assignor, Kafka, Start};
+pub(crate) use name::{Name, Object};
+pub(crate) use route::{
+    DestinationKind, Format, KeyFormat, Layout, Route, Routes, Target, Tombstones,
+};
+pub(crate) use snowflake::{Login, Snowflake};
+use values::choices;
+
+pub(crate) const MIB: usize = 1 << 20;
+
+/// A mistake in the settings. The process exits with 2.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub(crate) struct ConfigError(pub String);
+
+/// Returns a [`ConfigError`] unless the condition holds.
+macro_rules! require {
+    ($condition:expr, $($message:tt)+) => {
+        if !$condition {
+            return Err($crate::config::ConfigError(format!($($message)+)));
+        }
+    };
+}
+use require;
+
+/// Has no `Debug`, because it holds secrets.
+pub(crate) struct Config {
+    pub name: String,
+    pub kafka: Kafka,
+    pub buffer: Buffer,
+    pub snowflake: Snowflake,
+    pub routes: Routes,
+    pub named: Named,
+    pub errors: Errors,
+    pub listen: SocketAddr,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct File {
+    name: String,
+    #[serde(default)]
+    kafka: Kafka,
+    #[serde(default)]
+    buffer: Buffer,
+    snowflake: snowflake::Section,
+    #[serde(default)]
+    defaults: route::Rule,
+    #[serde(default)]
+    route: Vec<route::Rule>,
+    #[serde(default)]
+    named: Named,
+    #[serde(default)]
+    errors: Errors,
+    #[serde(default)]
+    http: Http,
+}
+
+impl Config {
+    pub fn load(path: &Path) -> Result<Self, ConfigError> {
+        let (config, unknown_keys) = Self::load_leniently(path)?;
+        require!(unknown_keys.is_empty(), "{}: {}", path.display(), unknown_keys.join("\n"));
+        Ok(config)
+    }
+
+    /// Gives the complaints about unknown keys beside the settings, if the rest is usable.
+    pub fn load_leniently(path: &Path) -> Result<(Self, Vec<String>), ConfigError> {
+        let folder = path.parent().unwrap_or(Path::new(""));
+        let environment = std::env::vars_os()
+            .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
+            .collect();
+        let text = document::read_text(path).map_err(ConfigError)?;
+        let mut problems = Vec::new();
+        match Self::parse(&text, folder, &environment, &mut problems) {
+            Ok(config) => Ok((config, problems)),
+            Err(error) => {
+                problems.push(error.0);
+                Err(ConfigError(format!("{}: {}", path.display(), problems.join("\n"))))
+            }
+        }
+    }
+
+    /// `folder` is where relative paths start.
+    pub fn parse(
+        text: &str,
+        folder: &Path,
+        environment: &document::Environment,
+        unknown_keys: &mut Vec<String>,
+    ) -> Result<Self, ConfigError> {
+        let mut file: File = document::parse(text, folder, environment, unknown_keys)?;
+        let name = file.name.trim().to_owned();
+        require!(
+            !name.is_empty() && name.len() <= 200 && !name.contains(char::is_control),
+            "name must be 1 to 200 printable characters, such as \"sales\""
+        );
+        file.kafka.finish(&name)?;
+        file.buffer.validate()?;
+        file.named.validate()?;
+        file.errors.validate(&file.kafka)?;
+        let routes = Routes::new(file.defaults, file.route, &file.snowflake)?;
+        for topic in &file.kafka.topics {
+            routes.resolve(topic)?;
+        }
+        Ok(Self {
+            name,
+            kafka: file.kafka,
+            buffer: file.buffer,
+            snowflake: Snowflake::new(file.snowflake, folder)?,
+            routes,
+            named: file.named,
+            errors: file.errors,
+            listen: file.http.address()?,
+        })
+    }
+
+    /// Whether the sink reads `topic`.
+    pub fn reads(&self, topic: &str) -> bool {
+        match &self.kafka.topics_regex {
+            None => self.kafka.topics.iter().any(|listed| listed == topic),
+            Some(pattern) => {
+                let internal = matches!(
+                    topic,
+                    "__consumer_offsets" | "__transaction_state" | "__share_group_state"
+                );
+                let dead_letters = self.errors.dead_letter_topic.as_deref() == Some(topic);
+                pattern.is_match(topic) && !internal && !dead_letters
+            }
+        }
+    }
+}
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Buffer {
+    #[serde(deserialize_with = "values::duration")]
+    pub flush_time: Duration,
+    /// Encoded bytes, before compression.
+    #[serde(deserialize_with = "values::size")]
+    pub size: usize,
+    #[serde(deserialize_with = "values::count")]
+    pub count: usize,
+    /// For the whole process.
+    #[serde(deserialize_with = "values::size")]
+    pub memory: usize,
+}
+
+impl Default for Buffer {
+    fn default() -> Self {
+        Self { flush_time: Duration::from_secs(1), size: MIB, count: 100_000, memory: 256 * MIB }
+    }
+}
+
+impl Buffer {
+    fn validate(&self) -> Result<(), ConfigError> {
+        require!(
+            self.memory >= 16 * MIB,
+            "buffer.memory is {} bytes, but it covers the whole process; give it at least \"16MiB\"",
+            self.memory
+        );
+        Ok(())
+    }
+}
+
+choices! {
+    /// What to do about a risk that only a person can accept.
+    enum Caution { Hold, Continue }
+}
+
+/// Settings of `destination = "named"`.
+#[derive(Clone, Copy, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Named {
+    #[serde(deserialize_with = "values::count")]
+    pub requests_per_second: usize,
+    #[serde(deserialize_with = "values::size")]
+    pub bytes_per_second: usize,
+    #[serde(deserialize_with = "values::count")]
+    pub parallel_opens: usize,
+    #[serde(deserialize_with = "values::duration")]
+    pub stall_timeout: Duration,
+    pub on_missing_token: Caution,
+}
+
+impl Default for Named {
+    fn default() -> Self {
+        Self {
+            requests_per_second: 10,
+            bytes_per_second: 20_000_000,
+            parallel_opens: 50,
+            stall_timeout: Duration::from_secs(120),
+            on_missing_token: Caution::Continue,
+        }
+    }
+}
+
+impl Named {
+    fn validate(&self) -> Result<(), ConfigError> {
+        require!(self.parallel_opens <= 1000, "named.parallel_opens can be at most 1000");
+        Ok(())
+    }
+}
+
+choices! {
+    #[derive(Default)]
+    enum Tolerance { #[default] None, All }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Errors {
+    pub tolerance: Tolerance,
+    pub dead_letter_topic: Option<String>,
+    /// Write through an elastic channel to a table that keeps no log of rejected rows.
+    #[serde(deserialize_with = "values::flag")]
+    pub allow_unlogged_rejections: bool,
+}
+
+impl Errors {
+    fn validate(&self, kafka: &Kafka) -> Result<(), ConfigError> {
+        if let Some(topic) = &self.dead_letter_topic {
+            kafka::check_topic_name("errors.dead_letter_topic", topic)?;
+            require!(
+                !kafka.topics.contains(topic),
+                "errors.dead_letter_topic {topic:?} is also in kafka.topics, so its records would \
+                 circle for ever; use another topic"
+            );
+        }
+        Ok(())
+    }
+
+    /// The topic that bad records go to. Without tolerance they stay where they are.
+    pub fn dead_letters(&self) -> Option<&str> {
+        self.dead_letter_topic.as_deref().filter(|_| self.tolerance == Tolerance::All)
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Http {
+    listen: Option<String>,
+}
+
+impl Http {
+    fn address(&self) -> Result<SocketAddr, ConfigError> {
+        let text = self.listen.as_deref().unwrap_or("127.0.0.1:8083").trim();
+        text.to_socket_addrs().ok().and_then(|mut found| found.next()).ok_or_else(|| {
+            ConfigError(format!(
+                "http.listen {text:?} is not an address and port; write it like \"0.0.0.0:8083\""
+            ))
+        })
+    }
+}

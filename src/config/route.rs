@@ -1,0 +1,269 @@
+//! `[defaults]` and `[[route]]`: where each topic goes, and in what shape.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::sync::LazyLock;
+
+use regex::{Captures, Regex};
+use serde::Deserialize;
+
+use super::values::{self, Pattern, choices};
+use super::{ConfigError, Name, Object, require, snowflake};
+
+choices! {
+    enum DestinationKind { Elastic, Named }
+}
+
+choices! {
+    enum Format { Json }
+}
+
+choices! {
+    enum KeyFormat { String, Json, Bytes }
+}
+
+choices! {
+    enum Layout { Columns, Variant }
+}
+
+choices! {
+    enum Tombstones { Keep, Skip }
+}
+
+/// One `[[route]]`, or `[defaults]`.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct Rule {
+    #[serde(deserialize_with = "values::list")]
+    topics: Vec<String>,
+    topics_regex: Option<Pattern>,
+    database: Option<String>,
+    schema: Option<String>,
+    table: Option<String>,
+    pipe: Option<String>,
+    destination: Option<DestinationKind>,
+    format: Option<Format>,
+    key_format: Option<KeyFormat>,
+    layout: Option<Layout>,
+    tombstones: Option<Tombstones>,
+    #[serde(deserialize_with = "values::optional_number")]
+    generation: Option<u32>,
+}
+
+/// Where rows go.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) enum Target {
+    /// Through the table's default pipe.
+    Table(Object),
+    /// Through a pipe that the user made.
+    Pipe { pipe: Object, table: Option<Object> },
+}
+
+impl Target {
+    pub fn table(&self) -> Option<&Object> {
+        match self {
+            Self::Table(table) => Some(table),
+            Self::Pipe { table, .. } => table.as_ref(),
+        }
+    }
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, to: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Table(object) | Self::Pipe { pipe: object, .. } => object.fmt(to),
+        }
+    }
+}
+
+/// How one topic is written.
+#[derive(Clone, Debug)]
+pub(crate) struct Route {
+    pub target: Target,
+    pub destination: DestinationKind,
+    pub format: Format,
+    pub key_format: KeyFormat,
+    pub layout: Layout,
+    pub tombstones: Tombstones,
+    /// Raised to give named channels fresh names.
+    pub generation: u32,
+    /// The parts of the topic's name that went into the target's, before any were replaced.
+    derived_from: Option<String>,
+}
+
+pub(crate) struct Routes {
+    defaults: Rule,
+    rules: Vec<Rule>,
+    database: Option<Name>,
+    schema: Option<Name>,
+}
+
+/// `$1`, `${name}`, or `$$` for a dollar sign.
+static GROUP: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"\$(?:(\d+)|\{(\w+)\}|\$)").expect("a valid pattern"));
+
+fn group_name<'a>(reference: &Captures<'a>) -> Option<&'a str> {
+    reference.get(1).or(reference.get(2)).map(|name| name.as_str())
+}
+
+fn sanitise(text: &str) -> String {
+    text.replace(|c: char| !c.is_ascii_alphanumeric(), "_")
+}
+
+impl Routes {
+    pub(super) fn new(
+        defaults: Rule,
+        rules: Vec<Rule>,
+        snowflake: &snowflake::Section,
+    ) -> Result<Self, ConfigError> {
+        require!(
+            defaults.topics.is_empty() && defaults.topics_regex.is_none(),
+            "[defaults] applies to every topic; move topics or topics_regex to a [[route]]"
+        );
+        defaults.check_names("defaults")?;
+        for (index, rule) in rules.iter().enumerate() {
+            require!(
+                rule.topics.is_empty() == rule.topics_regex.is_some(),
+                "route[{index}] needs exactly one of topics and topics_regex"
+            );
+            let key = format!("route[{index}].topics");
+            rule.topics.iter().try_for_each(|topic| super::kafka::check_topic_name(&key, topic))?;
+            rule.check_names(&format!("route[{index}]"))?;
+        }
+        let (database, schema) = (snowflake.database.clone(), snowflake.schema.clone());
+        Ok(Self { defaults, rules, database, schema })
+    }
+
+    pub fn resolve(&self, topic: &str) -> Result<Route, ConfigError> {
+        let defaults = &self.defaults;
+        let rule = self.rules.iter().find(|rule| rule.matches(topic)).unwrap_or(defaults);
+        let groups = rule.topics_regex.as_ref().and_then(|pattern| pattern.captures(topic));
+        let problem = |problem: String| ConfigError(format!("topic {topic}: {problem}"));
+
+        let mut used = Vec::new();
+        let mut name = |field: fn(&Rule) -> &Option<String>| match (field(rule), field(defaults)) {
+            (Some(own), _) => Name::parse(&expand(own, groups.as_ref(), &mut used)).map(Some),
+            (None, shared) => shared.as_deref().map(Name::parse).transpose(),
+        };
+        let database = name(|rule| &rule.database).map_err(problem)?.or(self.database.clone());
+        let schema = name(|rule| &rule.schema).map_err(problem)?.or(self.schema.clone());
+        let table = name(|rule| &rule.table).map_err(problem)?;
+        let pipe = name(|rule| &rule.pipe).map_err(problem)?;
+        let (Some(database), Some(schema)) = (database, schema) else {
+            return Err(problem("set snowflake.database and snowflake.schema".into()));
+        };
+        let object = |name| Object { database: database.clone(), schema: schema.clone(), name };
+        let target = match (pipe, table) {
+            (Some(pipe), table) => Target::Pipe { pipe: object(pipe), table: table.map(object) },
+            (None, Some(table)) => Target::Table(object(table)),
+            (None, None) => {
+                used.push(topic.to_owned());
+                Target::Table(object(Name::parse(&sanitise(topic)).map_err(problem)?))
+            }
+        };
+        Ok(Route {
+            target,
+            destination: rule
+                .destination
+                .or(defaults.destination)
+                .unwrap_or(DestinationKind::Elastic),
+            format: rule.format.or(defaults.format).unwrap_or(Format::Json),
+            key_format: rule.key_format.or(defaults.key_format).unwrap_or(KeyFormat::String),
+            layout: rule.layout.or(defaults.layout).unwrap_or(Layout::Columns),
+            tombstones: rule.tombstones.or(defaults.tombstones).unwrap_or(Tombstones::Keep),
+            generation: rule.generation.or(defaults.generation).unwrap_or(0),
+            derived_from: (!used.is_empty()).then(|| used.join("/")),
+        })
+    }
+
+    /// Resolves topics together, refusing those that share a table or channels by accident.
+    pub fn resolve_all<'a>(
+        &self,
+        topics: impl Iterator<Item = &'a str>,
+    ) -> HashMap<&'a str, Result<Route, ConfigError>> {
+        let mut routes: HashMap<_, _> = topics.map(|topic| (topic, self.resolve(topic))).collect();
+        let mut sharing: HashMap<&Target, Vec<(&str, &Route)>> = HashMap::new();
+        for (topic, route) in &routes {
+            if let Ok(route) = route {
+                sharing.entry(&route.target).or_default().push((topic, route));
+            }
+        }
+        let mut refused = Vec::new();
+        for topics in sharing.values() {
+            for &(topic, route) in topics {
+                let clashes = topics.iter().filter_map(|&other| clash((topic, route), other));
+                refused.extend(clashes.min().map(|problem| (topic.to_owned(), problem)));
+            }
+        }
+        for (topic, problem) in refused {
+            if let Some(route) = routes.get_mut(topic.as_str()) {
+                *route = Err(ConfigError(problem));
+            }
+        }
+        routes
+    }
+}
+
+fn clash((topic, route): (&str, &Route), (other, theirs): (&str, &Route)) -> Option<String> {
+    let target = &route.target;
+    let both_named =
+        [route, theirs].iter().all(|route| route.destination == DestinationKind::Named);
+    match (&route.derived_from, &theirs.derived_from) {
+        _ if topic == other => None,
+        _ if both_named && topic.eq_ignore_ascii_case(other) => Some(format!(
+            "topics {topic} and {other} would share named channels on {target}, as channel names \
+             ignore case; route one of them to another table"
+        )),
+        (Some(mine), Some(theirs)) if mine != theirs => Some(format!(
+            "topics {topic} and {other} both come out as {target}; add a [[route]] that names \
+             the table for either of them, even if it is the same one"
+        )),
+        _ => None,
+    }
+}
+
+impl Rule {
+    fn matches(&self, topic: &str) -> bool {
+        self.topics.iter().any(|listed| listed == topic)
+            || self.topics_regex.as_ref().is_some_and(|pattern| pattern.is_match(topic))
+    }
+
+    fn check_names(&self, section: &str) -> Result<(), ConfigError> {
+        let names = [
+            ("database", &self.database),
+            ("schema", &self.schema),
+            ("table", &self.table),
+            ("pipe", &self.pipe),
+        ];
+        for (key, written) in names {
+            let Some(mut written) = written.clone() else { continue };
+            if let Some(pattern) = &self.topics_regex {
+                for group in GROUP.captures_iter(&written).filter_map(|found| group_name(&found)) {
+                    require!(
+                        pattern.has_group(group),
+                        "{section}.{key} uses group {group}, which '{pattern}' does not have; \
+                         write $$ for a dollar sign"
+                    );
+                }
+                written = GROUP.replace_all(&written, "_").into_owned();
+            }
+            Name::parse(&written)
+                .map_err(|problem| ConfigError(format!("{section}.{key}: {problem}")))?;
+        }
+        Ok(())
+    }
+}
+
+/// Fills in a name's groups, and notes their text in `used`.
+fn expand(template: &str, groups: Option<&Captures>, used: &mut Vec<String>) -> String {
+    let Some(groups) = groups else { return template.to_owned() };
+    let quoted = template.trim_start().starts_with('"');
+    let filled = GROUP.replace_all(template, |reference: &Captures| {
+        let Some(group) = group_name(reference) else { return "$".to_owned() };
+        let found = group.parse().map_or_else(|_| groups.name(group), |number| groups.get(number));
+        let text = found.map_or("", |found| found.as_str());
+        used.push(text.to_owned());
+        if quoted { text.to_owned() } else { sanitise(text) }
+    });
+    filled.into_owned()
+}
