@@ -1,0 +1,405 @@
+//! Checks in one pass that Snowflake can store a JSON text, so that it can be copied as it is.
+//!
+//! Written by hand because validators that build no tree accept repeated keys, lone surrogates
+//! and any depth, and those that build one cost several times as much and round long numbers.
+
+use std::cmp::Ordering;
+use std::ops::Range;
+
+/// Arrays and objects inside each other.
+pub(super) const MAX_DEPTH: usize = 100;
+
+const METADATA_KEY: &[u8] = b"RECORD_METADATA";
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Kind {
+    /// `null`, or no text at all.
+    Null,
+    Object,
+    Other,
+}
+
+/// A valid JSON text, without the space around it.
+pub(super) struct Document<'a> {
+    pub kind: Kind,
+    text: &'a [u8],
+    has_line_breaks: bool,
+    top_level_fields: usize,
+    /// The text's own `RECORD_METADATA` field, from its key up to the next key or the `}`.
+    own_metadata: Option<Range<usize>>,
+}
+
+impl Document<'_> {
+    pub fn write(&self, out: &mut Vec<u8>) {
+        self.copy(0..self.text.len(), out);
+    }
+
+    /// Writes an object up to where one more field can follow, less its own `RECORD_METADATA`.
+    pub fn write_open_object(&self, out: &mut Vec<u8>) {
+        let close = self.text.len() - 1;
+        let mut needs_comma = self.top_level_fields > 0;
+        match &self.own_metadata {
+            None => self.copy(0..close, out),
+            Some(field) => {
+                self.copy(0..field.start, out);
+                self.copy(field.end..close, out);
+                needs_comma = field.end < close;
+            }
+        }
+        if needs_comma {
+            out.push(b',');
+        }
+    }
+
+    fn copy(&self, range: Range<usize>, out: &mut Vec<u8>) {
+        let text = &self.text[range];
+        if self.has_line_breaks {
+            // In valid JSON these can only stand between tokens.
+            out.extend(text.iter().filter(|byte| !matches!(byte, b'\n' | b'\r')));
+        } else {
+            out.extend_from_slice(text);
+        }
+    }
+}
+
+/// The key of a field in an object that is still open.
+struct Key {
+    /// Equal for keys that are equal ignoring case.
+    hash: u64,
+    /// Where it starts in the text.
+    at: usize,
+    /// In `Scanner::unescaped` if the key has escapes, and otherwise in the text.
+    bytes: Range<usize>,
+    escaped: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Scanner {
+    keys: Vec<Key>,
+    unescaped: Vec<u8>,
+}
+
+impl Scanner {
+    /// With `columns`, the top-level keys are to be column names, which ignore case.
+    pub fn scan<'a>(&mut self, bytes: &'a [u8], columns: bool) -> Result<Document<'a>, String> {
+        let unmarked = bytes.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(bytes);
+        let is_content = |byte: &u8| !matches!(byte, b' ' | b'\t' | b'\n' | b'\r');
+        let text = match unmarked.iter().position(is_content) {
+            Some(first) => {
+                &unmarked[first..=unmarked.iter().rposition(is_content).unwrap_or(first)]
+            }
+            None => b"null",
+        };
+        if simdutf8::basic::from_utf8(text).is_err() {
+            let valid = std::str::from_utf8(bytes).err().map_or(0, |error| error.valid_up_to());
+            return Err(format!("is not UTF-8 (byte {valid})"));
+        }
+        self.keys.clear();
+        self.unescaped.clear();
+        let kind = match text[0] {
+            b'{' => Kind::Object,
+            b'n' => Kind::Null,
+            _ => Kind::Other,
+        };
+        let document = Document {
+            kind,
+            text,
+            has_line_breaks: false,
+            top_level_fields: 0,
+            own_metadata: None,
+        };
+        let mut walk = Walk { text, columns, document, scanner: self };
+        match walk.value(0, 0) {
+            Ok(end) if end == text.len() => Ok(walk.document),
+            Ok(end) => Err((Flaw::Syntax, end)),
+            Err(flaw) => Err(flaw),
+        }
+        .map_err(|(flaw, at)| {
+            let skipped =
+                bytes.len() - unmarked.len() + unmarked.iter().position(is_content).unwrap_or(0);
+            format!("{} (byte {})", flaw.describe(), skipped + at)
+        })
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Flaw {
+    Syntax,
+    LoneSurrogate,
+    RepeatedKey,
+    KeysDifferInCase,
+    TooDeep,
+}
+
+impl Flaw {
+    fn describe(self) -> String {
+        match self {
+            Self::Syntax => "is not valid JSON".into(),
+            Self::LoneSurrogate => "has a \\u escape that is a lone surrogate".into(),
+            Self::RepeatedKey => "has a repeated key".into(),
+            Self::KeysDifferInCase => {
+                "has a repeated key: two differ only in case and would share a column, which \
+                 layout = \"variant\" avoids"
+                    .into()
+            }
+            Self::TooDeep => format!("has nesting deeper than {MAX_DEPTH} levels"),
+        }
+    }
+}
+
+/// The position after what was read, or a flaw and its position.
+type Step<T = usize> = Result<T, (Flaw, usize)>;
+
+struct Walk<'a, 's> {
+    text: &'a [u8],
+    columns: bool,
+    document: Document<'a>,
+    scanner: &'s mut Scanner,
+}
+
+impl Walk<'_, '_> {
+    /// Past the end it gives 0, which no rule accepts.
+    #[inline(always)]
+    fn byte(&self, at: usize) -> u8 {
+        self.text.get(at).copied().unwrap_or(0)
+    }
+
+    #[inline(always)]
+    fn skip_space(&mut self, mut at: usize) -> usize {
+        loop {
+            match self.byte(at) {
+                b'!'.. => return at,
+                b' ' | b'\t' => {}
+                b'\n' | b'\r' => self.document.has_line_breaks = true,
+                _ => return at,
+            }
+            at += 1;
+        }
+    }
+
+    #[inline(always)]
+    fn value(&mut self, at: usize, depth: usize) -> Step {
+        match self.byte(at) {
+            b'"' => Ok(self.string(at + 1)?.0),
+            b'-' | b'0'..=b'9' => self.number(at),
+            b'{' | b'[' if depth == MAX_DEPTH => Err((Flaw::TooDeep, at)),
+            b'{' => self.object(at + 1, depth + 1),
+            b'[' => self.array(at + 1, depth + 1),
+            b't' => self.word(at, b"true"),
+            b'f' => self.word(at, b"false"),
+            _ => self.word(at, b"null"),
+        }
+    }
+
+    fn word(&self, at: usize, word: &[u8]) -> Step {
+        let matches = self.text.get(at..at + word.len()) == Some(word);
+        if matches { Ok(at + word.len()) } else { Err((Flaw::Syntax, at)) }
+    }
+
+    #[inline(always)]
+    fn number(&self, mut at: usize) -> Step {
+        at += usize::from(self.byte(at) == b'-');
+        at = if self.byte(at) == b'0' { at + 1 } else { self.digits(at)? };
+        if self.byte(at) == b'.' {
+            at = self.digits(at + 1)?;
+        }
+        if matches!(self.byte(at), b'e' | b'E') {
+            at = self.digits(at + 1 + usize::from(matches!(self.byte(at + 1), b'+' | b'-')))?;
+        }
+        Ok(at)
+    }
+
+    #[inline(always)]
+    fn digits(&self, start: usize) -> Step {
+        let mut at = start;
+        while self.byte(at).is_ascii_digit() {
+            at += 1;
+        }
+        if at > start { Ok(at) } else { Err((Flaw::Syntax, at)) }
+    }
+
+    /// Starts after the opening quote. Also says whether there were escapes.
+    #[inline(always)]
+    fn string(&self, mut at: usize) -> Step<(usize, bool)> {
+        let mut escaped = false;
+        loop {
+            at = self.skip_plain_text(at);
+            match self.byte(at) {
+                b'"' => return Ok((at + 1, escaped)),
+                b'\\' => (at, escaped) = (self.escape(at)?.0, true),
+                _ => return Err((Flaw::Syntax, at)),
+            }
+        }
+    }
+
+    /// Finds the next quote, backslash or control character, eight bytes at a time.
+    #[inline(always)]
+    fn skip_plain_text(&self, mut at: usize) -> usize {
+        const ONES: u64 = u64::MAX / 255;
+        let below = |word: u64, limit: u64| word.wrapping_sub(ONES * limit) & !word;
+        while let Some(chunk) = self.text.get(at..).and_then(<[u8]>::first_chunk) {
+            let word = u64::from_le_bytes(*chunk);
+            let equal = |byte: u8| below(word ^ (ONES * u64::from(byte)), 1);
+            let found = (below(word, 0x20) | equal(b'"') | equal(b'\\')) & (ONES << 7);
+            if found != 0 {
+                return at + found.trailing_zeros() as usize / 8;
+            }
+            at += 8;
+        }
+        while !matches!(self.byte(at), b'"' | b'\\' | ..0x20) {
+            at += 1;
+        }
+        at
+    }
+
+    /// Starts at the backslash. Also gives the character meant.
+    fn escape(&self, at: usize) -> Step<(usize, char)> {
+        let meant = match self.byte(at + 1) {
+            literal @ (b'"' | b'\\' | b'/') => char::from(literal),
+            b'b' => '\u{8}',
+            b'f' => '\u{c}',
+            b'n' => '\n',
+            b'r' => '\r',
+            b't' => '\t',
+            _ => {
+                let first = self.code_unit(at).ok_or((Flaw::Syntax, at))?;
+                let units = std::iter::once(first)
+                    .chain(std::iter::once_with(|| self.code_unit(at + 6)).flatten());
+                let meant = char::decode_utf16(units).next().and_then(Result::ok);
+                let meant = meant.ok_or((Flaw::LoneSurrogate, at))?;
+                return Ok((at + 6 * meant.len_utf16(), meant));
+            }
+        };
+        Ok((at + 2, meant))
+    }
+
+    fn code_unit(&self, at: usize) -> Option<u16> {
+        let digits = self.text.get(at..at + 6)?.strip_prefix(b"\\u")?;
+        digits
+            .iter()
+            .try_fold(0, |unit, &digit| Some(unit << 4 | char::from(digit).to_digit(16)? as u16))
+    }
+
+    fn array(&mut self, mut at: usize, depth: usize) -> Step {
+        at = self.skip_space(at);
+        if self.byte(at) == b']' {
+            return Ok(at + 1);
+        }
+        loop {
+            at = self.value(at, depth)?;
+            at = self.skip_space(at);
+            match self.byte(at) {
+                b',' => at = self.skip_space(at + 1),
+                b']' => return Ok(at + 1),
+                _ => return Err((Flaw::Syntax, at)),
+            }
+        }
+    }
+
+    fn object(&mut self, mut at: usize, depth: usize) -> Step {
+        at = self.skip_space(at);
+        if self.byte(at) == b'}' {
+            return Ok(at + 1);
+        }
+        let names_columns = self.columns && depth == 1;
+        let first_key = self.scanner.keys.len();
+        loop {
+            let field = at;
+            let is_metadata;
+            (at, is_metadata) = self.key(at)?;
+            at = self.skip_space(at);
+            if self.byte(at) != b':' {
+                return Err((Flaw::Syntax, at));
+            }
+            at = self.skip_space(at + 1);
+            at = self.value(at, depth)?;
+            at = self.skip_space(at);
+            let closed = match self.byte(at) {
+                b',' => false,
+                b'}' => true,
+                _ => return Err((Flaw::Syntax, at)),
+            };
+            if !closed {
+                at = self.skip_space(at + 1);
+            }
+            if is_metadata && names_columns {
+                self.document.own_metadata = Some(field..at);
+            }
+            if closed {
+                break;
+            }
+        }
+        if depth == 1 {
+            self.document.top_level_fields = self.scanner.keys.len();
+        }
+        self.check_keys(first_key, names_columns)?;
+        self.scanner.keys.truncate(first_key);
+        Ok(at + 1)
+    }
+
+    /// Reads a key and remembers it. Also says whether it spells `RECORD_METADATA`.
+    #[inline(always)]
+    fn key(&mut self, at: usize) -> Step<(usize, bool)> {
+        if self.byte(at) != b'"' {
+            return Err((Flaw::Syntax, at));
+        }
+        let (end, escaped) = self.string(at + 1)?;
+        let bytes = if escaped { self.unescape(at + 1..end - 1)? } else { at + 1..end - 1 };
+        let name = &(if escaped { &self.scanner.unescaped[..] } else { self.text })[bytes.clone()];
+        let (hash, is_metadata) = (hash(name), name.eq_ignore_ascii_case(METADATA_KEY));
+        self.scanner.keys.push(Key { hash, at, bytes, escaped });
+        Ok((end, is_metadata))
+    }
+
+    #[cold]
+    fn unescape(&mut self, Range { start: mut at, end }: Range<usize>) -> Step<Range<usize>> {
+        let start = self.scanner.unescaped.len();
+        while at < end {
+            if self.text[at] == b'\\' {
+                let meant;
+                (at, meant) = self.escape(at)?;
+                self.scanner.unescaped.extend_from_slice(meant.encode_utf8(&mut [0; 4]).as_bytes());
+            } else {
+                self.scanner.unescaped.push(self.text[at]);
+                at += 1;
+            }
+        }
+        Ok(start..self.scanner.unescaped.len())
+    }
+
+    fn check_keys(&mut self, first: usize, ignore_case: bool) -> Step<()> {
+        let Scanner { keys, unescaped } = &mut *self.scanner;
+        let keys = &mut keys[first..];
+        let hash_repeats =
+            |(index, key): (usize, &Key)| keys[..index].iter().any(|other| other.hash == key.hash);
+        if keys.len() <= 24 && !keys.iter().enumerate().any(hash_repeats) {
+            return Ok(());
+        }
+        // Sorting keeps the time bounded however many keys share a hash.
+        let name =
+            |key: &Key| &(if key.escaped { &unescaped[..] } else { self.text })[key.bytes.clone()];
+        let folded = |key: &Key| name(key).iter().map(u8::to_ascii_lowercase);
+        let order = |a: &Key, b: &Key| {
+            let by_name =
+                || if ignore_case { folded(a).cmp(folded(b)) } else { name(a).cmp(name(b)) };
+            a.hash.cmp(&b.hash).then_with(by_name)
+        };
+        keys.sort_unstable_by(order);
+        match keys.array_windows().find(|[a, b]| order(a, b) == Ordering::Equal) {
+            Some([a, b]) if name(a) == name(b) => Err((Flaw::RepeatedKey, a.at.max(b.at))),
+            Some([a, b]) => Err((Flaw::KeysDifferInCase, a.at.max(b.at))),
+            None => Ok(()),
+        }
+    }
+}
+
+/// Mixes the length with both ends of the name, with ASCII's case bit set throughout.
+#[inline(always)]
+fn hash(name: &[u8]) -> u64 {
+    const CASE_BITS: u64 = u64::MAX / 255 * 0x20;
+    let (head, tail) = match (name.first_chunk(), name.last_chunk()) {
+        (Some(head), Some(tail)) => (u64::from_le_bytes(*head), u64::from_le_bytes(*tail)),
+        _ => (name.iter().fold(0, |word, &byte| word << 8 | u64::from(byte)), 0),
+    };
+    (head | CASE_BITS).wrapping_mul(0x9E37_79B9_7F4A_7C15) ^ (tail | CASE_BITS) ^ name.len() as u64
+}
