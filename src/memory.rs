@@ -1,0 +1,174 @@
+//! How `buffer.memory` is shared out, and who holds what.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use parking_lot::Mutex;
+
+use crate::config::{MIB, Target};
+
+/// The parts of `buffer.memory`. What they leave is for code, stacks, connections, compression,
+/// and for fetches, which can grow twentyfold when Kafka's client decompresses them.
+#[derive(Clone, Copy)]
+pub(crate) struct Shares {
+    /// Encoded rows and dead letters, from the first byte until Snowflake answers.
+    pub rows: usize,
+    /// Each task's prefetch queue.
+    pub prefetch: usize,
+    /// One fetch from one broker, as it travels.
+    pub fetch: usize,
+    /// The dead-letter producer's own copies.
+    pub dead_letters: usize,
+    /// Threads that compress. Each needs up to 8 MB for a request and its output.
+    pub compressors: usize,
+}
+
+impl Shares {
+    pub fn new(memory: usize, tasks: usize) -> Self {
+        Self {
+            rows: (memory / 2).saturating_sub(12 * MIB).max(4 * MIB),
+            prefetch: (memory / 16 / tasks).clamp(64 * 1024, 16 * MIB),
+            fetch: (memory / 128 / tasks).clamp(16 * 1024, 4 * MIB),
+            dead_letters: (memory / 32).min(16 * MIB),
+            compressors: (memory / (32 * MIB)).max(2),
+        }
+    }
+}
+
+type Meter = Arc<AtomicUsize>;
+
+/// The process's allowance for rows.
+pub(crate) struct Budget {
+    limit: usize,
+    filling: Meter,
+    sealed: Meter,
+    sealed_by_target: Mutex<HashMap<Target, Meter>>,
+}
+
+impl Budget {
+    pub fn new(limit: usize) -> Arc<Self> {
+        let (filling, sealed, sealed_by_target) = Default::default();
+        Arc::new(Self { limit, filling, sealed, sealed_by_target })
+    }
+
+    /// Opens the account of one partition.
+    pub fn account(self: &Arc<Self>, target: Option<&Target>) -> Account {
+        let target = target
+            .map(|target| self.sealed_by_target.lock().entry(target.clone()).or_default().clone());
+        Account { budget: self.clone(), target: target.unwrap_or_default(), own: Meter::default() }
+    }
+
+    pub fn used(&self) -> usize {
+        self.filling.load(Relaxed) + self.sealed.load(Relaxed)
+    }
+
+    /// Buffers that are still filling may take half, so that sealed ones always have room.
+    pub fn filling_limit(&self) -> usize {
+        self.limit / 2
+    }
+
+    pub fn is_overfilled(&self) -> bool {
+        self.filling.load(Relaxed) > self.filling_limit()
+    }
+}
+
+/// One partition's view of the budget.
+pub(crate) struct Account {
+    budget: Arc<Budget>,
+    target: Meter,
+    own: Meter,
+}
+
+impl Account {
+    /// For a buffer that is filling. Starts at nothing.
+    pub fn charge_filling(&self) -> Charge {
+        Charge { bytes: 0, meters: vec![self.budget.filling.clone()] }
+    }
+
+    pub fn charge_sealed(&self, bytes: usize) -> Charge {
+        let meters = vec![self.budget.sealed.clone(), self.target.clone(), self.own.clone()];
+        let mut charge = Charge { bytes: 0, meters };
+        charge.set(bytes);
+        charge
+    }
+
+    /// Bytes of this partition that the destination has not let go of.
+    pub fn sealed(&self) -> usize {
+        self.own.load(Relaxed)
+    }
+
+    /// The high-water mark: take no more records.
+    pub fn is_crowded(&self) -> bool {
+        self.claim() >= self.free()
+    }
+
+    /// The low-water mark, far enough below that fetching again is worth its cost.
+    pub fn has_room(&self) -> bool {
+        self.claim() * 4 < self.free()
+    }
+
+    /// Caps are relative to what is free: a partition may hold half of that, and a table twice.
+    /// Alone, they get a third and two thirds of the budget, and a stalled one never gets it all.
+    fn claim(&self) -> usize {
+        (self.sealed() * 2).max(self.target.load(Relaxed) / 2)
+    }
+
+    fn free(&self) -> usize {
+        self.budget.limit.saturating_sub(self.budget.used())
+    }
+}
+
+/// Bytes that count against the budget until this is dropped, on whatever path.
+pub(crate) struct Charge {
+    bytes: usize,
+    meters: Vec<Meter>,
+}
+
+impl Charge {
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    pub fn set(&mut self, bytes: usize) {
+        for meter in &self.meters {
+            meter.fetch_add(bytes.wrapping_sub(self.bytes), Relaxed);
+        }
+        self.bytes = bytes;
+    }
+}
+
+impl Drop for Charge {
+    fn drop(&mut self) {
+        self.set(0);
+    }
+}
+
+#[cfg(test)]
+pub(crate) mod tests {
+    use super::*;
+    use crate::config::{Name, Object};
+
+    pub fn table(name: &str) -> Target {
+        let part = |text| Name::parse(text).unwrap();
+        Target::Table(Object { database: part("D"), schema: part("S"), name: part(name) })
+    }
+
+    fn fill(account: &Account) -> Vec<Charge> {
+        std::iter::from_fn(|| (!account.is_crowded()).then(|| account.charge_sealed(1))).collect()
+    }
+
+    #[test]
+    fn a_stalled_table_leaves_a_third_for_the_others() {
+        let budget = Budget::new(900);
+        let stalled: Vec<_> = (0..50).map(|_| budget.account(Some(&table("STALLED")))).collect();
+        let charges: Vec<_> = stalled.iter().map(fill).collect();
+        assert_eq!(stalled[0].sealed(), 300);
+        assert_eq!(budget.used(), 600);
+        assert!(budget.account(Some(&table("OTHER"))).has_room());
+
+        drop(charges);
+        assert_eq!(budget.used(), 0);
+        assert!(stalled[0].has_room());
+    }
+}

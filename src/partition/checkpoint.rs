@@ -1,0 +1,111 @@
+//! A committed offset, with what sinkd keeps in its metadata.
+
+use std::fmt;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+/// Tells a topic from a namesake: one re-created, or on another cluster.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Identity {
+    pub cluster: Arc<str>,
+    /// Empty on brokers too old to have topic ids.
+    pub topic: Arc<str>,
+}
+
+impl Identity {
+    pub fn parse(text: &str) -> Option<Self> {
+        let (cluster, topic) = text.rsplit_once(':')?;
+        Some(Self { cluster: cluster.into(), topic: topic.into() })
+    }
+
+    /// Whether the two are known to be different logs.
+    pub fn conflicts_with(&self, other: &Self) -> bool {
+        let differ = |a: &str, b: &str| !a.is_empty() && !b.is_empty() && a != b;
+        differ(&self.cluster, &other.cluster) || differ(&self.topic, &other.topic)
+    }
+}
+
+impl fmt::Display for Identity {
+    fn fmt(&self, to: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(to, "{}:{}", self.cluster, self.topic)
+    }
+}
+
+/// How far a partition had come when its offset was committed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Stage {
+    /// Only the starting position was chosen, so the table may still be created.
+    Start,
+    /// The table existed.
+    Ready,
+    /// Rows were delivered, so a named channel should have a token.
+    Rows,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Checkpoint {
+    /// The next record to read.
+    pub offset: i64,
+    pub stage: Stage,
+    pub identity: Identity,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Note {
+    /// The format's version. Later ones may add fields.
+    sinkd: u32,
+    stage: Stage,
+    log: String,
+}
+
+impl Checkpoint {
+    /// A commit by another program is taken to follow delivered rows.
+    pub fn read(offset: i64, metadata: &[u8]) -> Self {
+        match serde_json::from_slice::<Note>(metadata) {
+            Ok(note) => Self {
+                offset,
+                stage: note.stage,
+                identity: Identity::parse(&note.log).unwrap_or_default(),
+            },
+            Err(_) => Self { offset, stage: Stage::Rows, identity: Identity::default() },
+        }
+    }
+
+    pub fn metadata(&self) -> String {
+        let note = Note { sinkd: 1, stage: self.stage, log: self.identity.to_string() };
+        serde_json::to_string(&note).expect("plain fields serialise")
+    }
+
+    /// Whether it was committed for a topic that has since been deleted and made again. One from
+    /// another cluster is trusted: a mirroring tool or a person translated it and put it here.
+    pub fn predates(&self, topic: &Identity) -> bool {
+        self.identity.cluster == topic.cluster && self.identity.conflicts_with(topic)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_stored_form_is_frozen() {
+        let stored = r#"{"sinkd":1,"stage":"ready","log":"cluster:topic"}"#;
+        let identity = Identity { cluster: "cluster".into(), topic: "topic".into() };
+        let checkpoint = Checkpoint { offset: 7, stage: Stage::Ready, identity };
+        assert_eq!(checkpoint.metadata(), stored);
+        assert_eq!(Checkpoint::read(7, stored.as_bytes()), checkpoint);
+    }
+
+    #[test]
+    fn only_a_commit_for_an_earlier_topic_on_this_cluster_is_stale() {
+        let now = Identity::parse("c1:t2").unwrap();
+        let predates = |log: &str| {
+            let note = format!(r#"{{"sinkd":1,"stage":"rows","log":"{log}"}}"#);
+            Checkpoint::read(1, note.as_bytes()).predates(&now)
+        };
+        assert_eq!(["c1:t1", "c1:t2", "c2:t1", "c1:"].map(predates), [true, false, false, false]);
+        assert!(!Checkpoint::read(1, b"\xFF not ours").predates(&now));
+    }
+}

@@ -1,0 +1,477 @@
+//! One assignment of one partition, as a state machine that does no I/O and is told the time.
+//!
+//! Every start, and every restart after doubt, takes the same steps:
+//!
+//! ```text
+//! Locating ─► Preparing ─► Claiming ─► Opening ─► Running
+//!  (Kafka)    (the table)  (a commit)  (a channel)   │
+//!     ▲                                              │ rewind or hold, from any step
+//!     └───────────────── Waiting ◄───────────────────┘
+//! ```
+//!
+//! Call an input, then [`Partition::next_action`] until it is empty.
+
+mod batch;
+mod buffer;
+mod checkpoint;
+mod ledger;
+mod protocol;
+#[cfg(test)]
+mod sabotage;
+#[cfg(test)]
+mod simulation;
+mod start;
+#[cfg(test)]
+pub(crate) mod tests;
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+
+pub(crate) use batch::{Batch, Rows};
+use buffer::Buffer;
+pub(crate) use buffer::Flush;
+pub(crate) use checkpoint::{Checkpoint, Identity, Stage};
+use ledger::Ledger;
+pub(crate) use ledger::Tally;
+pub(crate) use protocol::{Action, Commit, Epoch, Event, Located, Origin, Report};
+
+use crate::config::{self, Caution, Tolerance};
+use crate::memory::Account;
+use crate::record::{BadRecord, Encoded};
+
+const FIRST_REWIND_DELAY: Duration = Duration::from_millis(100);
+const FIRST_HOLD_DELAY: Duration = Duration::from_secs(1);
+const LONGEST_DELAY: Duration = Duration::from_secs(15);
+
+/// Only a delivery shows that a hold is over, so its first batch does not wait for `flush_time`.
+const PROBE_FLUSH_TIME: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Copy)]
+pub(crate) struct Rules {
+    pub thresholds: config::Buffer,
+    pub tolerance: Tolerance,
+    pub on_expired: Caution,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Phase {
+    Waiting {
+        until: Instant,
+    },
+    Locating,
+    Preparing,
+    Claiming,
+    Opening,
+    Running,
+    /// Takes no more records, and waits for receipts of those before a bad record or a drain.
+    Finishing,
+    /// Given up for good.
+    Left,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum State {
+    Starting,
+    Running,
+    Paused,
+    Held,
+}
+
+/// Each is the offset just past the last record that has come that far.
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize)]
+pub(crate) struct Positions {
+    pub read: i64,
+    pub sent: i64,
+    pub durable: i64,
+    pub committed: Option<i64>,
+}
+
+pub(crate) struct Partition {
+    rules: Rules,
+    account: Account,
+    epoch: Epoch,
+    phase: Phase,
+    buffer: Buffer,
+    ledger: Ledger,
+    /// The next offset to take.
+    next: i64,
+    /// Set once the ledger's position means something.
+    stage: Option<Stage>,
+    identity: Identity,
+    /// The offsets that Kafka had at the last look-up.
+    log: Range<i64>,
+    committed: Option<Checkpoint>,
+    /// Whether records are known to be arriving in order from `next`. Others are ignored.
+    fetching: bool,
+    paused: bool,
+    awaited: Option<Arc<OnceLock<()>>>,
+    leaving: bool,
+    /// Stays through retries, until one gets somewhere.
+    hold: Option<String>,
+    failures: u32,
+    bytes_sealed: u64,
+    actions: VecDeque<Action>,
+}
+
+impl Partition {
+    /// `assignment` must differ from every earlier one that could still get answers.
+    pub fn new(assignment: u64, rules: Rules, account: Account) -> Self {
+        Self {
+            rules,
+            epoch: Epoch { assignment, attempt: 0 },
+            phase: Phase::Locating,
+            buffer: Buffer::new(&account),
+            account,
+            ledger: Ledger::default(),
+            next: 0,
+            stage: None,
+            identity: Identity::default(),
+            log: 0..0,
+            committed: None,
+            fetching: false,
+            paused: false,
+            awaited: None,
+            leaving: false,
+            hold: None,
+            failures: 0,
+            bytes_sealed: 0,
+            actions: VecDeque::from([Action::Locate]),
+        }
+    }
+
+    pub fn next_action(&mut self) -> Option<Action> {
+        self.actions.pop_front()
+    }
+
+    pub fn has_actions(&self) -> bool {
+        !self.actions.is_empty()
+    }
+
+    pub fn handle(&mut self, now: Instant, epoch: Epoch, event: Event) {
+        if epoch != self.epoch {
+            return;
+        }
+        match (self.phase, event) {
+            (Phase::Locating, Event::Located(located)) => self.located(located),
+            (Phase::Preparing, Event::Prepared { resume_at }) => self.prepared(now, resume_at),
+            (Phase::Opening, Event::Ready { resume_at }) => self.ready(now, resume_at),
+            (Phase::Running | Phase::Finishing, Event::Durable { offsets }) => {
+                self.durable(now, &offsets)
+            }
+            (Phase::Waiting { .. } | Phase::Left, _) => {}
+            (_, Event::Rewind { reason }) => {
+                self.report(Report::Rewound { reason });
+                self.restart(now, FIRST_REWIND_DELAY);
+            }
+            (_, Event::Hold { reason }) => self.hold(now, reason),
+            _ => {}
+        }
+    }
+
+    /// Offers the record at `offset`. Returns whether there are actions, or more memory is in use.
+    #[inline]
+    pub fn accept(
+        &mut self,
+        now: Instant,
+        offset: i64,
+        estimate: usize,
+        encode: impl FnOnce(&mut Vec<u8>) -> Encoded,
+    ) -> bool {
+        // Kafka's client may repeat records after a pause.
+        if !self.fetching || offset < self.next {
+            return false;
+        }
+        match self.buffer.append(offset, estimate, self.rules.thresholds.size, encode) {
+            Encoded::Row => {}
+            Encoded::Skip => self.buffer.tally.skipped += 1,
+            Encoded::Bad(bad) if self.rules.tolerance == Tolerance::All => {
+                self.buffer.set_aside(*bad)
+            }
+            Encoded::Bad(bad) => {
+                self.stop_at(now, &bad);
+                return true;
+            }
+            Encoded::NotReady(awaited) => {
+                self.awaited = Some(awaited);
+                self.stop_fetching();
+                self.buffer.recharge();
+                return true;
+            }
+        }
+        self.advance(now, offset + 1);
+        if let Some(reason) = self.buffer.full(&self.rules.thresholds) {
+            self.flush(reason);
+            return true;
+        }
+        self.buffer.recharge()
+    }
+
+    /// Holds at the next record, but delivers those before it first.
+    pub fn stop_reading(&mut self, now: Instant, reason: String) {
+        if self.fetching {
+            self.set_hold(reason);
+            self.finish(now);
+        }
+    }
+
+    /// Kafka has nothing more before `end`: any gap is transaction markers or aborted records.
+    pub fn reached_end(&mut self, now: Instant, end: i64) {
+        if self.fetching && end > self.next {
+            self.advance(now, end);
+        } else if self.fetching && self.next == self.ledger.position() {
+            self.recovered(self.next);
+        }
+    }
+
+    /// Runs the timers. The next call comes within `lookahead`, so a flush due by then is made now.
+    pub fn tick(&mut self, now: Instant, lookahead: Duration) {
+        let mut flush_time = self.rules.thresholds.flush_time;
+        if self.hold.is_some() {
+            flush_time = flush_time.min(PROBE_FLUSH_TIME);
+        }
+        if self.buffer.since.is_some_and(|since| since + flush_time <= now + lookahead) {
+            self.flush(Flush::Time);
+        }
+        if matches!(self.phase, Phase::Waiting { until } if until <= now) {
+            self.phase = Phase::Locating;
+            self.actions.push_back(Action::Locate);
+        }
+        if self.awaited.take_if(|awaited| awaited.get().is_some()).is_some() {
+            self.actions.push_back(Action::Fetch);
+        }
+    }
+
+    /// Seals whatever has been read since the last batch.
+    pub fn flush(&mut self, reason: Flush) {
+        let offsets = self.ledger.sealed_to()..self.next;
+        if offsets.is_empty() {
+            self.buffer = Buffer::new(&self.account);
+            return;
+        }
+        let tally = self.buffer.tally;
+        if let Some(first) = self.buffer.first_bad.take() {
+            self.report(Report::BadRecords { count: tally.bad, offsets: offsets.clone(), first });
+        }
+        if tally != Tally::default() {
+            self.report(Report::Flushed(reason));
+        }
+        self.ledger.record(offsets.clone(), tally);
+        let batch = self.buffer.seal(offsets, &self.account);
+        self.bytes_sealed += batch.rows.bytes() as u64;
+        self.actions.push_back(Action::Send(batch));
+    }
+
+    /// Stops or restarts the intake, for want of memory.
+    pub fn set_paused(&mut self, paused: bool) {
+        match (std::mem::replace(&mut self.paused, paused), paused) {
+            (false, true) => self.stop_fetching(),
+            (true, false) => self.actions.push_back(Action::Fetch),
+            _ => {}
+        }
+    }
+
+    /// Takes no more records, and sends what it has. Let go once [`Self::is_settled`].
+    pub fn leave(&mut self, now: Instant) {
+        self.leaving = true;
+        match self.phase {
+            Phase::Running | Phase::Finishing => self.finish(now),
+            _ => self.restart(now, Duration::ZERO),
+        }
+    }
+
+    /// Where to seek to, if records are wanted and not yet arriving.
+    pub fn fetch_from(&self) -> Option<i64> {
+        let wanted = self.phase == Phase::Running && !self.paused && self.awaited.is_none();
+        (wanted && !self.fetching).then_some(self.next)
+    }
+
+    /// The seek to [`Self::fetch_from`] succeeded.
+    pub fn fetch_started(&mut self) {
+        self.fetching |= self.fetch_from().is_some();
+    }
+
+    pub fn commit_due(&self) -> Option<Commit> {
+        let checkpoint = Checkpoint {
+            offset: self.ledger.position(),
+            stage: self.stage?,
+            identity: self.identity.clone(),
+        };
+        let claims = self.is_claiming();
+        (claims || self.committed.as_ref() != Some(&checkpoint)).then_some(Commit {
+            checkpoint,
+            epoch: self.epoch,
+            claims,
+        })
+    }
+
+    pub fn committed(&mut self, commit: Commit) {
+        if commit.epoch.assignment != self.epoch.assignment {
+            return;
+        }
+        if commit.claims && commit.epoch == self.epoch && self.is_claiming() {
+            self.phase = Phase::Opening;
+            self.actions.push_back(Action::Open { position: commit.checkpoint.offset });
+        }
+        self.committed = Some(commit.checkpoint);
+    }
+
+    /// Whether it can't start before its next commit.
+    pub fn is_claiming(&self) -> bool {
+        self.phase == Phase::Claiming
+    }
+
+    /// Whether everything read has its receipt.
+    pub fn is_drained(&self) -> bool {
+        self.ledger.is_clear() && self.next == self.ledger.sealed_to()
+    }
+
+    pub fn is_settled(&self) -> bool {
+        self.is_drained() && self.commit_due().is_none()
+    }
+
+    /// What has been read since the last commit, if anything.
+    pub fn uncommitted(&self) -> Option<Range<i64>> {
+        Some(self.committed.as_ref()?.offset..self.next).filter(|offsets| !offsets.is_empty())
+    }
+
+    pub fn is_fetching(&self) -> bool {
+        self.fetching
+    }
+
+    pub fn is_paused(&self) -> bool {
+        self.paused
+    }
+
+    pub fn epoch(&self) -> Epoch {
+        self.epoch
+    }
+
+    pub fn account(&self) -> &Account {
+        &self.account
+    }
+
+    /// The log that it is reading, once it is.
+    pub fn identity(&self) -> Option<&Identity> {
+        (self.phase == Phase::Running).then_some(&self.identity)
+    }
+
+    pub fn buffered_bytes(&self) -> usize {
+        self.buffer.footprint()
+    }
+
+    /// Of all the rows that this assignment has sent.
+    pub fn bytes_sealed(&self) -> u64 {
+        self.bytes_sealed
+    }
+
+    pub fn hold_reason(&self) -> Option<&str> {
+        self.hold.as_deref()
+    }
+
+    pub fn state(&self) -> State {
+        match self.phase {
+            _ if self.hold.is_some() => State::Held,
+            Phase::Running if self.paused || self.awaited.is_some() => State::Paused,
+            Phase::Running => State::Running,
+            Phase::Finishing | Phase::Left => State::Paused,
+            _ => State::Starting,
+        }
+    }
+
+    pub fn positions(&self) -> Option<Positions> {
+        self.stage.map(|_| Positions {
+            read: self.next,
+            sent: self.ledger.sealed_to(),
+            durable: self.ledger.position(),
+            committed: self.committed.as_ref().map(|checkpoint| checkpoint.offset),
+        })
+    }
+
+    #[inline]
+    fn advance(&mut self, now: Instant, next: i64) {
+        self.next = next;
+        self.buffer.since.get_or_insert(now);
+    }
+
+    fn durable(&mut self, now: Instant, offsets: &Range<i64>) {
+        let before = self.ledger.position();
+        let Some(tally) = self.ledger.confirm(offsets) else { return };
+        if tally.delivered > 0 {
+            self.stage = Some(Stage::Rows);
+        }
+        self.report(Report::Settled(tally));
+        if self.phase == Phase::Running {
+            self.recovered(before);
+        } else if self.ledger.is_clear() {
+            self.restart(now, FIRST_HOLD_DELAY);
+        }
+    }
+
+    #[cold]
+    fn stop_at(&mut self, now: Instant, bad: &BadRecord) {
+        self.next = bad.offset;
+        self.stop_reading(
+            now,
+            format!(
+                "bad record at offset {}: {}. To get past it, set errors.tolerance = \"all\" (with \
+             errors.dead_letter_topic to keep it) and restart",
+                bad.offset, bad.problem
+            ),
+        );
+    }
+
+    fn finish(&mut self, now: Instant) {
+        self.stop_fetching();
+        self.flush(Flush::Drain);
+        self.phase = Phase::Finishing;
+        if self.ledger.is_clear() {
+            self.restart(now, FIRST_HOLD_DELAY);
+        }
+    }
+
+    fn hold(&mut self, now: Instant, reason: String) {
+        self.set_hold(reason);
+        self.restart(now, FIRST_HOLD_DELAY);
+    }
+
+    fn set_hold(&mut self, reason: String) {
+        if self.hold.as_ref() != Some(&reason) {
+            self.hold = Some(reason.clone());
+            self.report(Report::Held { reason });
+        }
+    }
+
+    fn recovered(&mut self, resumed_at: i64) {
+        self.failures = 0;
+        if self.hold.take().is_some() {
+            self.report(Report::Recovered { resumed_at });
+        }
+    }
+
+    /// Drops all that is not durable, and begins a new epoch after a pause.
+    fn restart(&mut self, now: Instant, first_delay: Duration) {
+        self.stop_fetching();
+        self.actions.push_back(Action::Close);
+        self.ledger.forget_open();
+        self.next = self.ledger.position();
+        self.buffer = Buffer::new(&self.account);
+        self.awaited = None;
+        self.epoch.attempt += 1;
+        let delay = (first_delay * (1 << self.failures.min(10))).min(LONGEST_DELAY);
+        self.failures = self.failures.saturating_add(1);
+        self.phase = if self.leaving { Phase::Left } else { Phase::Waiting { until: now + delay } };
+    }
+
+    fn stop_fetching(&mut self) {
+        if std::mem::take(&mut self.fetching) {
+            self.actions.push_back(Action::Pause);
+        }
+    }
+
+    fn report(&mut self, report: Report) {
+        self.actions.push_back(Action::Report(report));
+    }
+}

@@ -1,0 +1,98 @@
+//! What a partition is told, and what it asks for.
+
+use std::ops::Range;
+
+use super::{Batch, Checkpoint, Flush, Identity, Tally};
+
+/// One attempt to deliver one assignment of a partition. Answers to an older one are ignored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Epoch {
+    pub assignment: u64,
+    pub attempt: u64,
+}
+
+/// What Kafka knows of a partition.
+#[derive(Clone, Debug)]
+pub(crate) struct Located {
+    pub committed: Option<Checkpoint>,
+    /// The offsets that can be read.
+    pub log: Range<i64>,
+    pub identity: Identity,
+    /// Whether nothing bound for this partition's table has ever been committed.
+    pub table_is_new: bool,
+}
+
+/// What a destination is told about the partition that it is to serve.
+#[derive(Clone, Debug)]
+pub(crate) struct Origin {
+    /// Everything before this is known to be delivered.
+    pub position: Option<i64>,
+    pub has_delivered_rows: bool,
+    pub identity: Identity,
+    pub table_is_new: bool,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Event {
+    /// Answers [`Action::Locate`].
+    Located(Located),
+    /// Answers [`Action::Prepare`]: the table is usable. A destination that keeps its own position
+    /// gives it, as far as it can tell without disturbing another writer.
+    Prepared { resume_at: Option<i64> },
+    /// Answers [`Action::Open`]: batches are welcome, from this position if it is further on.
+    Ready { resume_at: Option<i64> },
+    /// The destination holds the batch with these offsets for good.
+    Durable { offsets: Range<i64> },
+    /// What is not durable is in doubt. Start again from what is.
+    Rewind { reason: String },
+    /// Likewise, but it will take a person to remove the cause.
+    Hold { reason: String },
+}
+
+pub(crate) enum Action {
+    Locate,
+    /// Start a stream to the destination.
+    Prepare(Origin),
+    /// A commit has just proved that this member owns the partition.
+    Open {
+        position: i64,
+    },
+    Send(Batch),
+    /// End the stream, abandoning what it has not confirmed.
+    Close,
+    /// Seek to [`super::Partition::fetch_from`] and resume.
+    Fetch,
+    Pause,
+    Report(Report),
+}
+
+/// For logs and metrics.
+#[derive(Debug, PartialEq)]
+pub(crate) enum Report {
+    Flushed(Flush),
+    Settled(Tally),
+    BadRecords {
+        count: u64,
+        offsets: Range<i64>,
+        first: String,
+    },
+    /// Retention deleted these before they were read, and the user chose to go on.
+    Expired(Range<i64>),
+    Rewound {
+        reason: String,
+    },
+    Held {
+        reason: String,
+    },
+    Recovered {
+        resumed_at: i64,
+    },
+}
+
+/// An offset to commit. Hand it back once Kafka has accepted it.
+#[derive(Clone, Debug)]
+pub(crate) struct Commit {
+    pub checkpoint: Checkpoint,
+    pub(super) epoch: Epoch,
+    pub(super) claims: bool,
+}
