@@ -1,0 +1,89 @@
+//! A re-created topic restarts its offsets under the old tokens. So each topic has one more
+//! channel, with no rows, whose token is the identity of the log that the others describe.
+
+use std::collections::HashMap;
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::{Named, names};
+use crate::destination::{Source, Stop};
+use crate::partition::Identity;
+use crate::snowflake::ChannelStatus;
+
+/// Snowflake deletes a channel that has been idle for 30 days.
+const REFRESH: Duration = Duration::from_secs(24 * 3600);
+
+/// Partitions that start together share one write.
+const SHARED_FOR: Duration = Duration::from_secs(5);
+
+/// Locked while the marker is being written.
+type LastWrite = Arc<tokio::sync::Mutex<Option<Instant>>>;
+
+/// When this process last wrote each topic's marker.
+#[derive(Default)]
+pub(super) struct Written(parking_lot::Mutex<HashMap<Arc<str>, LastWrite>>);
+
+pub(super) fn verify(
+    marker: Option<&ChannelStatus>,
+    source: &Source,
+    identity: &Identity,
+) -> Result<(), Stop> {
+    let Some(token) = marker.and_then(ChannelStatus::token) else { return Ok(()) };
+    if Identity::parse(token).is_some_and(|stored| !stored.conflicts_with(identity)) {
+        return Ok(());
+    }
+    Err(Stop::Hold(format!(
+        "the channels' tokens belong to another log (cluster:topic id {token:?}, now \"{identity}\"): \
+         the topic was re-created, this is another cluster, or another pipeline has the same \
+         `name`. To load this one into the same table, set generation = {} on the route and restart",
+        source.route.generation.saturating_add(1)
+    )))
+}
+
+impl Named {
+    /// Only after [`verify`]. With `adopting`, there are tokens that no marker vouches for.
+    pub(super) async fn write_marker(
+        &self,
+        source: &Source,
+        identity: &Identity,
+        adopting: bool,
+    ) -> Result<(), Stop> {
+        let written = self.markers.0.lock().entry(source.topic.clone()).or_default().clone();
+        let mut written = written.lock().await;
+        if written.is_some_and(|at| at.elapsed() < SHARED_FOR) {
+            return Ok(());
+        }
+        if adopting {
+            tracing::warn!(
+                topic = &*source.topic,
+                "the channels have tokens but no marker; taking them to belong to this log ({identity})"
+            );
+        }
+        let (name, token) =
+            (names::marker(&self.snowflake.config.name, source), identity.to_string());
+        let _turn = self.opens.acquire().await;
+        // One attempt only: before the next, the marker has to be verified again.
+        let opened =
+            Box::pin(self.snowflake.client.open_channel(&source.route.target, &name, Some(&token)))
+                .await;
+        opened.map_err(|error| Stop::after(&error, source))?;
+        *written = Some(Instant::now());
+        Ok(())
+    }
+
+    pub(super) async fn keep_marker(
+        &self,
+        source: &Source,
+        identity: &Identity,
+    ) -> Result<Infallible, Stop> {
+        loop {
+            tokio::time::sleep(REFRESH).await;
+            let (marker, _) = Box::pin(self.peek(source, None)).await?;
+            verify(marker.as_ref(), source, identity)?;
+            Box::pin(self.write_marker(source, identity, marker.is_none())).await?;
+        }
+    }
+}

@@ -1,0 +1,216 @@
+//! Named channels: exactly once. One channel per partition, whose committed offset token is both
+//! the receipt and the place to resume.
+
+mod channel;
+mod marker;
+mod names;
+mod poller;
+mod rejections;
+
+use std::collections::HashMap;
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+use parking_lot::Mutex;
+use tokio::sync::Semaphore;
+
+use super::stream::Claim;
+use super::{Destination, Snowflake, Source, Stop, Stream};
+use crate::config::{Caution, Target};
+use crate::observe::{metrics, warn_sparingly};
+use crate::snowflake::{ChannelStatus, Error, Remedy};
+use channel::Channel;
+use poller::{Poller, Statuses};
+
+/// An open takes the channel from whoever has it, so it needs a recent proof of ownership.
+/// After a longer wait, for a turn or in a frozen process, the partition claims again.
+const CLAIM_LIFETIME: Duration = Duration::from_secs(5);
+
+pub(super) struct Named {
+    snowflake: Arc<Snowflake>,
+    pollers: Mutex<HashMap<Target, Poller>>,
+    opens: Semaphore,
+    markers: marker::Written,
+    rejections: rejections::Seen,
+    /// Lowered if Snowflake answers 413.
+    request_bytes: AtomicUsize,
+}
+
+impl Destination for Named {
+    fn serve(&self, mut stream: Stream) -> BoxFuture<'_, Result<Infallible, Stop>> {
+        Box::pin(async move {
+            let (channel, continuation) = Box::pin(self.start(&mut stream)).await?;
+            let (source, identity) = (stream.source.clone(), stream.origin.identity.clone());
+            tokio::select! {
+                ended = channel.run(stream, continuation) => ended,
+                ended = self.keep_marker(&source, &identity) => ended,
+            }
+        })
+    }
+}
+
+impl Named {
+    pub fn new(snowflake: Arc<Snowflake>) -> Self {
+        Self {
+            opens: Semaphore::new(snowflake.config.named.parallel_opens),
+            request_bytes: snowflake.config.snowflake.max_request_size.into(),
+            snowflake,
+            pollers: Mutex::default(),
+            markers: Default::default(),
+            rejections: Default::default(),
+        }
+    }
+
+    /// Returns the open channel and its first continuation token.
+    async fn start(&self, stream: &mut Stream) -> Result<(Channel<'_>, String), Stop> {
+        self.snowflake.prepare_table(stream).await?;
+        let (source, origin) = (stream.source.clone(), stream.origin.clone());
+        let name = names::channel(&self.snowflake.config.name, &source);
+
+        // Looks before it opens, so that a hold never disturbs the channel or moves the commit.
+        let (marker, status) = self.peek(&source, Some(&name)).await?;
+        marker::verify(marker.as_ref(), &source, &origin.identity)?;
+        let mut seen_at = None;
+        if let Some(status) = &status {
+            seen_at = resume_at(&name, status)?;
+            self.judge_rejections(&source, &name, status, origin.position)?;
+        }
+        self.require_token(&source, &name, seen_at, origin.has_delivered_rows)?;
+
+        let claim = stream.claim(seen_at).await?;
+        self.write_marker(&source, &origin.identity, marker.is_none() && seen_at.is_some()).await?;
+        let opened = self
+            .open(&source, &name, &claim)
+            .await
+            .map_err(|error| Stop::after(&error, &source))?;
+        let Some((continuation, status)) = opened else {
+            return Err(Stop::Rewind(
+                "the partition has to be claimed again before its channel is opened".into(),
+            ));
+        };
+        if let Some(fault) = status.fault() {
+            return Err(Stop::Rewind(format!("channel {name} opened with status {fault}")));
+        }
+        let position = resume_at(&name, &status)?;
+        // Rows that an earlier writer left uncommitted may have been committed since the look.
+        self.judge_rejections(&source, &name, &status, Some(claim.position))?;
+        if seen_at.is_some() {
+            self.require_token(&source, &name, position, true)?;
+        }
+        stream.ready(position);
+        let channel = Channel {
+            named: self,
+            status_name: status.channel_name.unwrap_or(name.clone()),
+            name,
+            source,
+        };
+        Ok((channel, continuation))
+    }
+
+    /// One attempt only: the next needs a new claim. `None` if this one's has run out.
+    async fn open(
+        &self,
+        source: &Source,
+        name: &str,
+        claim: &Claim,
+    ) -> Result<Option<(String, ChannelStatus)>, Error> {
+        let _turn = self.opens.acquire().await;
+        self.snowflake.client.log_in().await?;
+        if claim.at.elapsed() > CLAIM_LIFETIME {
+            return Ok(None);
+        }
+        metrics::channel_opened();
+        let opened = self.snowflake.client.open_channel(&source.route.target, name, None).await?;
+        Ok(Some((opened.next_continuation_token, opened.channel_status)))
+    }
+
+    fn require_token(
+        &self,
+        source: &Source,
+        name: &str,
+        position: Option<i64>,
+        expected: bool,
+    ) -> Result<(), Stop> {
+        if position.is_some() || !expected {
+            return Ok(());
+        }
+        let finding = format!(
+            "channel {name} has no offset token although rows were delivered before: it is new, \
+             was dropped or expired, or its table was replaced. Rows past the group's offset may repeat"
+        );
+        if self.snowflake.config.named.on_missing_token == Caution::Hold {
+            return Err(Stop::Hold(format!(
+                "{finding}. To resume from that offset, set named.on_missing_token = \"continue\" and restart"
+            )));
+        }
+        warn_sparingly(&format!("missing token {}", source.topic), &finding);
+        Ok(())
+    }
+
+    fn poller(&self, target: &Target) -> Poller {
+        let mut pollers = self.pollers.lock();
+        pollers
+            .entry(target.clone())
+            .or_insert_with(|| Poller::spawn(self.snowflake.clone(), target.clone()))
+            .clone()
+    }
+
+    /// The statuses of the topic's marker and of `channel`, neither of which is opened.
+    async fn peek(
+        &self,
+        source: &Source,
+        channel: Option<&str>,
+    ) -> Result<(Option<ChannelStatus>, Option<ChannelStatus>), Stop> {
+        let marker = names::marker(&self.snowflake.config.name, source);
+        let asked = channel.into_iter().chain([marker.as_str()]).flat_map(spellings).collect();
+        let statuses = self.poller(&source.route.target).statuses(asked).await;
+        let statuses = statuses.map_err(|error| Stop::after(&error, source))?;
+        let marker = find(&statuses, &marker).filter(|status| status.token().is_some());
+        Ok((marker, channel.and_then(|channel| find(&statuses, channel))))
+    }
+
+    /// Whether any of these partitions' channels has a token.
+    pub async fn any_token(&self, sources: &[Source]) -> Result<bool, Error> {
+        let looks = sources.iter().map(|source| async move {
+            let name = names::channel(&self.snowflake.config.name, source);
+            match self.poller(&source.route.target).statuses(spellings(&name).into()).await {
+                Ok(statuses) => {
+                    Ok(find(&statuses, &name).is_some_and(|status| status.token().is_some()))
+                }
+                // The table is yet to be created.
+                Err(error) if error.remedy() == Remedy::Hold && error.status() == Some(404) => {
+                    Ok(false)
+                }
+                Err(error) => Err(error),
+            }
+        });
+        futures_util::future::join_all(looks)
+            .await
+            .into_iter()
+            .try_fold(false, |any, found| Ok(any | found?))
+    }
+}
+
+/// Status goes by the stored name, and only an open says which of these that is.
+fn spellings(name: &str) -> [String; 2] {
+    [name.to_ascii_uppercase(), name.to_owned()]
+}
+
+fn find(statuses: &Statuses, name: &str) -> Option<ChannelStatus> {
+    spellings(name).iter().find_map(|spelling| statuses.get(spelling)).cloned()
+}
+
+/// The offset after the token, which is that of the last row committed.
+fn resume_at(channel: &str, status: &ChannelStatus) -> Result<Option<i64>, Stop> {
+    let Some(token) = status.token() else { return Ok(None) };
+    match token.parse::<i64>().ok().and_then(|offset| offset.checked_add(1)) {
+        Some(next) if next >= 0 => Ok(Some(next)),
+        _ => Err(Stop::Hold(format!(
+            "the offset token of channel {channel} is not a Kafka offset, so another program \
+             writes to it. Give this pipeline another `name`, or raise `generation` on the route"
+        ))),
+    }
+}

@@ -1,0 +1,157 @@
+//! The link between one epoch of a partition and its destination.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Instant;
+
+use tokio::runtime::Handle;
+use tokio::sync::{mpsc, oneshot};
+use tokio::task::AbortHandle;
+
+use super::Source;
+use crate::partition::{Batch, Event, Origin};
+use crate::snowflake::{Error, Remedy};
+
+/// Why a stream ended.
+#[derive(Clone, Debug)]
+pub(super) enum Stop {
+    Rewind(String),
+    Hold(String),
+}
+
+impl From<Stop> for Event {
+    fn from(stop: Stop) -> Self {
+        match stop {
+            Stop::Rewind(reason) => Self::Rewind { reason },
+            Stop::Hold(reason) => Self::Hold { reason },
+        }
+    }
+}
+
+impl Stop {
+    /// For an error that sending the same again won't mend.
+    pub fn after(error: &Error, source: &Source) -> Self {
+        let target = &source.route.target;
+        match (error.remedy(), error.status()) {
+            (Remedy::Hold, Some(404)) => Self::Hold(format!(
+                "{target} is missing or the role may not write to it: {error}. Create it or grant \
+                 INSERT, and the partition resumes by itself"
+            )),
+            (Remedy::Hold, _) => {
+                Self::Hold(format!("cannot write to {target}: {error}. sinkd keeps trying"))
+            }
+            _ => Self::Rewind(error.to_string()),
+        }
+    }
+
+    pub fn row_too_large(bytes: usize) -> Self {
+        Self::Hold(format!(
+            "Snowflake refused a single row of {bytes} bytes as too large. Set \
+             snowflake.max_request_size below that, so that such rows count as bad records"
+        ))
+    }
+}
+
+/// The way back to the partition.
+#[derive(Clone)]
+pub(crate) struct Receipts {
+    deliver: Arc<dyn Fn(Event) + Send + Sync>,
+    closed: Arc<AtomicBool>,
+}
+
+impl Receipts {
+    pub fn new(deliver: impl Fn(Event) + Send + Sync + 'static) -> Self {
+        Self { deliver: Arc::new(deliver), closed: Arc::default() }
+    }
+
+    pub(super) fn send(&self, event: Event) {
+        (self.deliver)(event);
+    }
+
+    /// Whether the epoch is over, so that its rows need not be sent.
+    pub(super) fn is_closed(&self) -> bool {
+        self.closed.load(Relaxed)
+    }
+}
+
+/// Proof that this member owned the partition a moment ago.
+pub(super) struct Claim {
+    /// The committed offset.
+    pub position: i64,
+    pub at: Instant,
+}
+
+/// The destination's end.
+pub(super) struct Stream {
+    pub source: Source,
+    pub origin: Origin,
+    pub receipts: Receipts,
+    /// In order. Their bytes are bounded by the memory budget.
+    pub batches: mpsc::UnboundedReceiver<Batch>,
+    claim: oneshot::Receiver<Claim>,
+}
+
+impl Stream {
+    /// Says that the table is usable, and waits for the partition to commit its position.
+    pub async fn claim(&mut self, resume_at: Option<i64>) -> Result<Claim, Stop> {
+        self.receipts.send(Event::Prepared { resume_at });
+        (&mut self.claim).await.map_err(|_| closed())
+    }
+
+    pub fn ready(&self, resume_at: Option<i64>) {
+        self.receipts.send(Event::Ready { resume_at });
+    }
+
+    pub async fn next_batch(&mut self) -> Result<Batch, Stop> {
+        self.batches.recv().await.ok_or_else(closed)
+    }
+}
+
+pub(super) fn closed() -> Stop {
+    Stop::Rewind("the stream was closed".into())
+}
+
+/// The partition's end. Dropping it cancels the stream.
+pub(crate) struct StreamHandle {
+    batches: mpsc::UnboundedSender<Batch>,
+    claim: Option<oneshot::Sender<Claim>>,
+    closed: Arc<AtomicBool>,
+    running: AbortHandle,
+}
+
+impl StreamHandle {
+    pub(super) fn spawn<F: Future<Output = ()> + Send + 'static>(
+        runtime: &Handle,
+        source: Source,
+        origin: Origin,
+        receipts: Receipts,
+        serve: impl FnOnce(Stream) -> F,
+    ) -> Self {
+        let (batch_sender, batches) = mpsc::unbounded_channel();
+        let (claim_sender, claim) = oneshot::channel();
+        let closed = receipts.closed.clone();
+        let running = runtime
+            .spawn(serve(Stream { source, origin, receipts, batches, claim }))
+            .abort_handle();
+        Self { batches: batch_sender, claim: Some(claim_sender), closed, running }
+    }
+
+    // A stream that has ended takes neither of these, and has sent the event that says so.
+
+    pub fn claimed(&mut self, position: i64) {
+        if let Some(claim) = self.claim.take() {
+            let _ = claim.send(Claim { position, at: Instant::now() });
+        }
+    }
+
+    pub fn send(&self, batch: Batch) {
+        let _ = self.batches.send(batch);
+    }
+}
+
+impl Drop for StreamHandle {
+    fn drop(&mut self) {
+        self.closed.store(true, Relaxed);
+        self.running.abort();
+    }
+}

@@ -1,0 +1,121 @@
+//! Whether a table may be written to, creating it at a pipeline's first start.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::retry::Retry;
+use super::{Snowflake, Stop, Stream};
+use crate::config::{Config, DestinationKind, Layout, Route, Target, Tolerance};
+use crate::observe::warn_sparingly;
+use crate::snowflake::{TableProperties, create_table_statement};
+
+/// Partitions that start together share one look at their table.
+const SHARED_FOR: Duration = Duration::from_secs(1);
+
+type Look = Arc<tokio::sync::Mutex<Option<(Instant, Result<(), Stop>)>>>;
+
+#[derive(Default)]
+pub(super) struct Tables(parking_lot::Mutex<HashMap<(Arc<str>, bool), Look>>);
+
+impl Snowflake {
+    pub(super) fn retry<'a>(&'a self, target: &'a Target) -> Retry<'a> {
+        Retry::new(&self.status, target)
+    }
+
+    pub(super) async fn prepare_table(&self, stream: &Stream) -> Result<(), Stop> {
+        let key = (stream.source.topic.clone(), stream.origin.table_is_new);
+        let look = self.tables.0.lock().entry(key).or_default().clone();
+        let mut last = look.lock().await;
+        if let Some((_, result)) = last.as_ref().filter(|(at, _)| at.elapsed() < SHARED_FOR) {
+            return result.clone();
+        }
+        let result = Box::pin(self.look_at_table(stream)).await;
+        *last = Some((Instant::now(), result.clone()));
+        result
+    }
+
+    async fn look_at_table(&self, stream: &Stream) -> Result<(), Stop> {
+        let route = &*stream.source.route;
+        let target = &route.target;
+        let mut properties = None;
+        if let Some(table) = target.table().filter(|_| self.config.snowflake.create_tables) {
+            let failed = |error| {
+                Stop::Hold(format!(
+                    "cannot look up or create {table}: {error}. The role needs USAGE on the database \
+                     and schema, and CREATE TABLE unless the table exists"
+                ))
+            };
+            let find = || self.retry(target).until_answered(|| self.client.find_table(table));
+            properties = find().await.map_err(failed)?;
+            if properties.is_none() {
+                let statement = create_table_statement(table, route.layout);
+                if !stream.origin.table_is_new {
+                    return Err(Stop::Hold(not_recreated(route, &statement)));
+                }
+                self.retry(target)
+                    .until_answered(|| self.client.execute(&statement))
+                    .await
+                    .map_err(failed)?;
+                tracing::info!("created table {table}");
+                properties = find().await.map_err(failed)?;
+            }
+        }
+        let touched = self.retry(target).until_answered(|| self.client.touch_pipe(target)).await;
+        touched.map_err(|error| Stop::after(&error, &stream.source))?;
+        for warning in judge(&self.config, route, properties).map_err(Stop::Hold)? {
+            warn_sparingly(&warning, &warning);
+        }
+        Ok(())
+    }
+}
+
+pub(crate) fn not_recreated(route: &Route, statement: &str) -> String {
+    format!(
+        "{} is missing, or hidden from the role, and offsets were already committed for it, so \
+         sinkd will not replace it. Restore it, or start an empty one with: {statement}",
+        route.target
+    )
+}
+
+/// Warnings about a table's settings, or the reason not to write to it.
+pub(crate) fn judge(
+    config: &Config,
+    route: &Route,
+    table: Option<TableProperties>,
+) -> Result<Vec<String>, String> {
+    let name = route
+        .target
+        .table()
+        .map_or_else(|| format!("<the table of {}>", route.target), ToString::to_string);
+    let turn_on = format!("ALTER TABLE {name} SET ERROR_LOGGING = TRUE");
+    let must_log = route.destination == DestinationKind::Elastic
+        && config.errors.tolerance == Tolerance::None
+        && !config.errors.allow_unlogged_rejections;
+    let mut warnings = Vec::new();
+    match table.and_then(|table| table.logs_errors) {
+        Some(true) => {}
+        Some(false) if must_log => {
+            return Err(format!(
+                "{name} has no error logging, so rows that Snowflake rejects after acknowledging \
+                 them would vanish. Run {turn_on}, or set errors.allow_unlogged_rejections = true"
+            ));
+        }
+        Some(false) => warnings.push(format!(
+            "{name} has no error logging, so rejected rows are not kept. Run {turn_on}"
+        )),
+        None => warnings.push(format!(
+            "cannot tell whether {name} has error logging, without which rejected rows are not \
+             kept. To be sure, run {turn_on}"
+        )),
+    }
+    let matches_columns =
+        route.layout == Layout::Columns && matches!(route.target, Target::Table(_));
+    if matches_columns && table.and_then(|table| table.evolves) == Some(false) {
+        warnings.push(format!(
+            "{name} has no schema evolution, so fields without a column are discarded. To keep \
+             them, run ALTER TABLE {name} SET ENABLE_SCHEMA_EVOLUTION = TRUE"
+        ));
+    }
+    Ok(warnings)
+}

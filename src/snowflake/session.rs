@@ -1,0 +1,145 @@
+//! The ingest host and its scoped token: found once, shared by all calls, renewed early.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use secrecy::{ExposeSecret, SecretString};
+use serde_json::Value;
+use url::Url;
+
+use super::credential::{Bearer, is_token, unix_seconds};
+use super::{Client, Error, authorise, send};
+
+/// For a token that does not say.
+const ASSUMED_LIFETIME: Duration = Duration::from_secs(300);
+
+/// However many calls are failing, the account host is asked no more often than this.
+const LOGIN_SPACING: Duration = Duration::from_millis(500);
+
+pub(super) struct Session {
+    pub ingest: Url,
+    pub token: SecretString,
+    obtained: Instant,
+    lifetime: Duration,
+}
+
+#[derive(Default)]
+pub(super) struct Sessions {
+    current: parking_lot::Mutex<Option<Arc<Session>>>,
+    /// Held while logging in. Keeps the last failure, for the callers who were waiting.
+    login: tokio::sync::Mutex<Option<(Instant, Error)>>,
+}
+
+impl Sessions {
+    fn younger_than(&self, share_of_lifetime: f64) -> Option<Arc<Session>> {
+        let young = |session: &Arc<Session>| {
+            session.obtained.elapsed() < session.lifetime.mul_f64(share_of_lifetime)
+        };
+        self.current.lock().clone().filter(young)
+    }
+
+    /// Snowflake turned this token down.
+    pub fn discard(&self, refused: &Arc<Session>) {
+        let stale = |current: &mut Arc<Session>| {
+            Arc::ptr_eq(current, refused) && current.obtained.elapsed() > LOGIN_SPACING
+        };
+        self.current.lock().take_if(stale);
+    }
+}
+
+impl Client {
+    /// Finds the ingest host and gets a token for it.
+    pub async fn log_in(&self) -> Result<Url, Error> {
+        Ok(self.session().await?.ingest.clone())
+    }
+
+    pub(super) async fn session(&self) -> Result<Arc<Session>, Error> {
+        let sessions = &self.sessions;
+        if let Some(fresh) = sessions.younger_than(0.5) {
+            return Ok(fresh);
+        }
+        // Past half its life, one caller renews the token while the others go on using it.
+        let mut last_failure = match (sessions.login.try_lock(), sessions.younger_than(0.9)) {
+            (Ok(guard), _) => guard,
+            (Err(_), Some(usable)) => return Ok(usable),
+            (Err(_), None) => sessions.login.lock().await,
+        };
+        if let Some(fresh) = sessions.younger_than(0.5) {
+            return Ok(fresh);
+        }
+        let error = match &*last_failure {
+            Some((at, error)) if at.elapsed() < LOGIN_SPACING => error.clone(),
+            _ => match self.new_session().await {
+                Ok(session) => {
+                    return Ok(sessions.current.lock().insert(Arc::new(session)).clone());
+                }
+                Err(cause) => last_failure.insert((Instant::now(), Error::Login(cause))).1.clone(),
+            },
+        };
+        sessions.younger_than(0.9).ok_or(error)
+    }
+
+    async fn new_session(&self) -> Result<Session, String> {
+        let bearer = self.credential.bearer()?;
+        let request = self.http.get(self.account_url(&["v2", "streaming", "hostname"]));
+        let host = self.ask(request, &bearer, "hostname").await?.replace('_', "-");
+        let mut ingest = self.settings.url.clone();
+        if host.contains(':') || ingest.set_host(Some(&host)).is_err() {
+            return Err(format!(
+                "{} did not answer with a host name; check snowflake.url",
+                self.settings.url
+            ));
+        }
+        self.settings.check_transport(&ingest).map_err(|error| error.0)?;
+
+        let scope = match &self.settings.role {
+            Some(role) => format!("{host} session:role:{role}"),
+            None => host,
+        };
+        let mut form = vec![("scope", scope.as_str())];
+        if bearer.kind == "OAUTH" {
+            form.push(("grant_type", "urn:ietf:params:oauth:grant-type:token-exchange"));
+            form.push(("subject_token_type", "urn:ietf:params:oauth:token-type:access_token"));
+            form.push(("subject_token", bearer.token.expose_secret()));
+        } else {
+            form.push(("grant_type", "urn:ietf:params:oauth:grant-type:jwt-bearer"));
+        }
+        let obtained = Instant::now();
+        let request = self.http.post(self.account_url(&["oauth", "token"])).form(&form);
+        let token = self.ask(request, &bearer, "token").await?;
+        Ok(Session { ingest, lifetime: lifetime(&token), token: token.into(), obtained })
+    }
+
+    /// The service answers in plain text, and its reference shows JSON.
+    async fn ask(
+        &self,
+        request: reqwest::RequestBuilder,
+        bearer: &Bearer,
+        field: &str,
+    ) -> Result<String, String> {
+        let reply = send(authorise(request, &bearer.token, bearer.kind)).await.map_err(|error| match error.status() {
+            Some(401 | 403) => format!(
+                "{error}. Tried {}; compare with DESC USER, and check the role and any network policy",
+                self.credential.describe()
+            ),
+            _ => error.to_string(),
+        })?;
+        let text = String::from_utf8_lossy(&reply.body);
+        let json = serde_json::from_str(&text).unwrap_or(Value::Null);
+        let answer = json[field].as_str().or(json.as_str()).unwrap_or(&text).trim();
+        if is_token(answer) && !answer.starts_with(['{', '<']) {
+            return Ok(answer.to_owned());
+        }
+        Err(format!("{} did not answer with a {field}; check snowflake.url", self.settings.url))
+    }
+}
+
+/// Goes by the token's own `iat` where it has one, so that a wrong clock here does no harm.
+fn lifetime(token: &str) -> Duration {
+    let claims: Value = jsonwebtoken::dangerous::insecure_decode_claims(token).unwrap_or_default();
+    let issued = claims["iat"].as_u64().unwrap_or_else(unix_seconds);
+    match claims["exp"].as_u64().and_then(|expires| expires.checked_sub(issued)) {
+        Some(seconds) => Duration::from_secs(seconds.clamp(1, 3600)),
+        None => ASSUMED_LIFETIME,
+    }
+}

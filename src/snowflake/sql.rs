@@ -1,0 +1,123 @@
+//! The SQL API, and the few statements that sinkd sends through it.
+
+use std::time::{Duration, Instant};
+
+use serde::Deserialize;
+use serde_json::json;
+use uuid::Uuid;
+
+use super::{Client, Error, authorise, send};
+use crate::config::{Layout, Object};
+
+const STATEMENT_TIMEOUT: Duration = Duration::from_secs(120);
+const POLL_INTERVAL: Duration = Duration::from_millis(500);
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(crate) struct ResultSet {
+    statement_handle: String,
+    result_set_meta_data: Columns,
+    /// The first page, which is all that sinkd's statements return.
+    pub data: Vec<Vec<Option<String>>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Columns {
+    row_type: Vec<Column>,
+}
+
+#[derive(Deserialize)]
+struct Column {
+    name: String,
+}
+
+impl ResultSet {
+    fn cell<'a>(&self, row: &'a [Option<String>], column: &str) -> Option<&'a str> {
+        let index = self
+            .result_set_meta_data
+            .row_type
+            .iter()
+            .position(|found| found.name.eq_ignore_ascii_case(column))?;
+        row.get(index)?.as_deref()
+    }
+}
+
+/// `None` where Snowflake did not say.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct TableProperties {
+    pub logs_errors: Option<bool>,
+    pub evolves: Option<bool>,
+}
+
+pub(crate) fn create_table_statement(table: &Object, layout: Layout) -> String {
+    let content = if layout == Layout::Variant { ", RECORD_CONTENT VARIANT" } else { "" };
+    format!(
+        "CREATE TABLE IF NOT EXISTS {}.{} (RECORD_METADATA VARIANT{content}) \
+         ENABLE_SCHEMA_EVOLUTION = TRUE ERROR_LOGGING = TRUE",
+        schema_of(table),
+        table.name.quoted()
+    )
+}
+
+fn schema_of(table: &Object) -> String {
+    format!("{}.{}", table.database.quoted(), table.schema.quoted())
+}
+
+fn switch(text: &str) -> Option<bool> {
+    match text.to_ascii_uppercase().as_str() {
+        "Y" | "YES" | "ON" | "TRUE" => Some(true),
+        "N" | "NO" | "OFF" | "FALSE" => Some(false),
+        _ => None,
+    }
+}
+
+impl Client {
+    /// `None` if there is no such table, or the role can't see it. Needs no warehouse.
+    pub async fn find_table(&self, table: &Object) -> Result<Option<TableProperties>, Error> {
+        // `_` matches any character, which spares the pattern all escaping.
+        let pattern = table.name.as_str().replace(|c: char| !c.is_ascii_alphanumeric(), "_");
+        let found = self
+            .execute(&format!("SHOW TABLES LIKE '{pattern}' IN SCHEMA {}", schema_of(table)))
+            .await?;
+        let row =
+            found.data.iter().find(|row| found.cell(row, "name") == Some(table.name.as_str()));
+        Ok(row.map(|row| TableProperties {
+            logs_errors: found.cell(row, "error_logging").and_then(switch),
+            evolves: found.cell(row, "enable_schema_evolution").and_then(switch),
+        }))
+    }
+
+    /// Only for statements that are safe to repeat.
+    pub async fn execute(&self, statement: &str) -> Result<ResultSet, Error> {
+        let bearer = self.credential.bearer().map_err(Error::Login)?;
+        let mut body = json!({"statement": statement, "timeout": STATEMENT_TIMEOUT.as_secs()});
+        for (field, name) in
+            [("role", &self.settings.role), ("warehouse", &self.settings.warehouse)]
+        {
+            if let Some(name) = name {
+                body[field] = name.as_str().into();
+            }
+        }
+        let request = self.http.post(self.account_url(&["api", "v2", "statements"]));
+        let mut request = request.query(&[("requestId", Uuid::new_v4().to_string())]).json(&body);
+        let started = Instant::now();
+        loop {
+            let reply = send(authorise(request, &bearer.token, bearer.kind)).await?;
+            let result: ResultSet = reply.json()?;
+            if reply.status != 202 {
+                return Ok(result);
+            }
+            if started.elapsed() > STATEMENT_TIMEOUT {
+                return Err(Error::NoReply("Snowflake: a statement is still running".into()));
+            }
+            tokio::time::sleep(POLL_INTERVAL).await;
+            request = self.http.get(self.account_url(&[
+                "api",
+                "v2",
+                "statements",
+                &result.statement_handle,
+            ]));
+        }
+    }
+}

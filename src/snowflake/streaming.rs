@@ -1,0 +1,255 @@
+//! Snowpipe Streaming's calls to the ingest host.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+
+use bytes::Bytes;
+use reqwest::header::{CONTENT_ENCODING, CONTENT_TYPE};
+use reqwest::{Method, RequestBuilder};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use uuid::Uuid;
+
+use super::error::tidy;
+use super::{Client, Error, Refusal, Reply, authorise, send, with_path};
+use crate::config::{Object, Target};
+
+/// The name of every pipe's elastic channel.
+pub(crate) const ELASTIC: &str = "ELASTIC";
+
+/// Level 1 compresses rows as well as level 3 does, in half the time.
+const ZSTD_LEVEL: i32 = 1;
+
+/// NDJSON as one zstd frame.
+pub(crate) struct Body {
+    compressed: Bytes,
+    pub raw_bytes: usize,
+    pub rows: usize,
+}
+
+impl Body {
+    pub fn compress(parts: &[Bytes], rows: usize) -> Self {
+        thread_local! {
+            static COMPRESSOR: RefCell<zstd::bulk::Compressor<'static>> =
+                RefCell::new(zstd::bulk::Compressor::new(ZSTD_LEVEL).expect("a valid level"));
+        }
+        let raw = match parts {
+            [only] => only.clone(),
+            _ => parts.concat().into(),
+        };
+        let compressed = COMPRESSOR.with_borrow_mut(|compressor| compressor.compress(&raw));
+        let mut compressed = compressed.expect("the output is sized for the worst case");
+        compressed.shrink_to_fit();
+        Self { compressed: compressed.into(), raw_bytes: raw.len(), rows }
+    }
+
+    /// Two bodies with about half of the rows each, unless there is only one row.
+    pub fn halve(&self) -> Option<[Self; 2]> {
+        let mut first = Bytes::from(zstd::bulk::decompress(&self.compressed, self.raw_bytes).ok()?);
+        let rows = self.rows / 2;
+        let line_break = memchr::memchr_iter(b'\n', &first).nth(rows.checked_sub(1)?)?;
+        let second = first.split_off(line_break + 1);
+        Some([Self::compress(&[first], rows), Self::compress(&[second], self.rows - rows)])
+    }
+}
+
+/// One append. Its id stays the same through retries.
+pub(crate) struct Append {
+    pub body: Body,
+    id: Uuid,
+    attempts: u32,
+}
+
+impl Append {
+    pub fn new(body: Body) -> Self {
+        Self { body, id: Uuid::new_v4(), attempts: 0 }
+    }
+
+    fn attempt(&mut self, request: RequestBuilder) -> RequestBuilder {
+        self.attempts += 1;
+        request
+            .query(&[
+                ("requestId", self.id.to_string()),
+                ("retryCount", (self.attempts - 1).to_string()),
+            ])
+            .header(CONTENT_TYPE, "application/x-ndjson")
+            .header(CONTENT_ENCODING, "zstd")
+            .header("x-snowflake-uncompressed-content-length", self.body.raw_bytes)
+            .body(self.body.compressed.clone())
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct ChannelStatus {
+    pub channel_name: Option<String>,
+    channel_status_code: Option<String>,
+    last_committed_offset_token: Option<String>,
+    rows_error_count: Option<u64>,
+    /// The reference's spelling of the same.
+    rows_errors: Option<u64>,
+    last_error_offset_upper_bound: Option<String>,
+    last_error_message: Option<String>,
+}
+
+impl ChannelStatus {
+    /// The status code, if it says that the channel has to be reopened.
+    pub fn fault(&self) -> Option<String> {
+        self.channel_status_code
+            .as_deref()
+            .filter(|code| !["SUCCESS", "ACTIVE"].contains(code))
+            .map(tidy)
+    }
+
+    pub fn token(&self) -> Option<&str> {
+        self.last_committed_offset_token.as_deref().filter(|token| !token.is_empty())
+    }
+
+    /// Since the channel was created.
+    pub fn rows_rejected(&self) -> u64 {
+        self.rows_error_count.or(self.rows_errors).unwrap_or(0)
+    }
+
+    /// The end token of the last append with a rejected row.
+    pub fn rejected_through(&self) -> Option<i64> {
+        self.last_error_offset_upper_bound.as_deref()?.parse().ok()
+    }
+
+    pub fn rejection_message(&self) -> String {
+        tidy(self.last_error_message.as_deref().unwrap_or("no message"))
+    }
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Opened {
+    pub next_continuation_token: String,
+    pub channel_status: ChannelStatus,
+}
+
+impl Client {
+    /// A 200 means that the rows are durable.
+    pub async fn append_elastic(&self, target: &Target, append: &mut Append) -> Result<(), Error> {
+        let path = match target {
+            // This form makes the default pipe if need be, but how it takes quotes is unknown.
+            Target::Table(table) if table.name.is_plain() => {
+                object_path(table, "tables", table.name.to_string(), &["rows"])
+            }
+            _ => pipe_path(target, "", &["channels", ELASTIC, "rows"]),
+        };
+        let reply = self.call(Method::POST, true, &path, |request| append.attempt(request)).await?;
+        acknowledgement(&reply).map(drop)
+    }
+
+    /// A 200 is not a commit. Returns the continuation token for the next append.
+    pub async fn append_named(
+        &self,
+        target: &Target,
+        channel: &str,
+        continuation: &str,
+        (first, last): (i64, i64),
+        append: &mut Append,
+    ) -> Result<String, Error> {
+        let path = pipe_path(target, "", &["channels", channel, "rows"]);
+        let tokens = [("startOffsetToken", first), ("endOffsetToken", last)];
+        let build = |request| {
+            append.attempt(request).query(&[("continuationToken", continuation)]).query(&tokens)
+        };
+        let reply = acknowledgement(&self.call(Method::POST, true, &path, build).await?)?;
+        let next = reply["next_continuation_token"].as_str().map(str::to_owned);
+        next.ok_or_else(|| Error::NoReply("Snowflake: a 200 with no continuation token".into()))
+    }
+
+    /// Fences earlier writers and discards their uncommitted rows. `offset_token` overwrites the
+    /// stored one, so it is never given for a channel that carries rows.
+    pub async fn open_channel(
+        &self,
+        target: &Target,
+        channel: &str,
+        offset_token: Option<&str>,
+    ) -> Result<Opened, Error> {
+        let body = offset_token.map_or(json!({}), |token| json!({"offset_token": token}));
+        let path = pipe_path(target, "", &["channels", channel]);
+        let build = |request: RequestBuilder| {
+            request.query(&[("requestId", Uuid::new_v4().to_string())]).json(&body)
+        };
+        self.call(Method::PUT, false, &path, build).await?.json()
+    }
+
+    /// Names are case-sensitive here, and unknown ones are left out.
+    pub async fn channel_statuses(
+        &self,
+        target: &Target,
+        channels: &[&str],
+    ) -> Result<HashMap<String, ChannelStatus>, Error> {
+        #[derive(Deserialize)]
+        struct Statuses {
+            channel_statuses: HashMap<String, ChannelStatus>,
+        }
+        let path = pipe_path(target, ":bulk-channel-status", &[]);
+        let body = json!({"channel_names": channels});
+        let reply = self.call(Method::POST, false, &path, |request| request.json(&body)).await?;
+        Ok(reply.json::<Statuses>()?.channel_statuses)
+    }
+
+    /// Makes a table's default pipe if need be, and shows that the role may use the pipe.
+    pub async fn touch_pipe(&self, target: &Target) -> Result<(), Error> {
+        let path = pipe_path(target, ":pipe-info", &[]);
+        let body = json!({"generate_new_token": true, "encryption_version": "AES-CTR-128.1"});
+        match self.call(Method::POST, false, &path, |request| request.json(&body)).await {
+            // Only Snowflake's SDK vouches for this call, so nothing depends on its form.
+            Err(Error::Refused(Refusal { status: 400 | 405 | 415 | 501, .. })) | Ok(_) => Ok(()),
+            Err(error) => Err(error),
+        }
+    }
+
+    async fn call(
+        &self,
+        method: Method,
+        carries_rows: bool,
+        path: &[String],
+        build: impl FnOnce(RequestBuilder) -> RequestBuilder,
+    ) -> Result<Reply, Error> {
+        let session = self.session().await?;
+        let mut segments =
+            if carries_rows { vec!["v2", "streaming", "data"] } else { vec!["v2", "streaming"] };
+        segments.extend(path.iter().map(String::as_str));
+        let request = self.http.request(method, with_path(&session.ingest, &segments));
+        let result = send(build(authorise(request, &session.token, "OAUTH"))).await;
+        if result.as_ref().is_err_and(|error| matches!(error.status(), Some(401 | 403))) {
+            self.sessions.discard(&session);
+        }
+        result
+    }
+}
+
+/// A 200 from something in between, or one that carries an error code, is no receipt.
+fn acknowledgement(reply: &Reply) -> Result<Value, Error> {
+    let body = Value::Object(reply.json()?);
+    let code = &body["status_code"];
+    if reply.status == 200 && (code.is_null() || *code == 0) {
+        return Ok(body);
+    }
+    let message = tidy(body["message"].as_str().unwrap_or_default());
+    Err(Error::NoReply(format!(
+        "Snowflake: a {} with status code {} ({message})",
+        reply.status,
+        tidy(&code.to_string())
+    )))
+}
+
+fn object_path(object: &Object, kind: &str, name: String, rest: &[&str]) -> Vec<String> {
+    let (database, schema) = (object.database.to_string(), object.schema.to_string());
+    let start = ["databases".into(), database, "schemas".into(), schema, kind.into(), name];
+    start.into_iter().chain(rest.iter().map(|&part| part.to_owned())).collect()
+}
+
+fn pipe_path(target: &Target, verb: &str, rest: &[&str]) -> Vec<String> {
+    let (object, pipe) = match target {
+        Target::Table(table) if table.name.is_plain() => {
+            (table, table.name.default_pipe().as_str().to_owned())
+        }
+        Target::Table(table) => (table, table.name.default_pipe().quoted()),
+        Target::Pipe { pipe, .. } => (pipe, pipe.name.to_string()),
+    };
+    object_path(object, "pipes", pipe + verb, rest)
+}
