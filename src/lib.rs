@@ -1,25 +1,21 @@
 //! sinkd moves Kafka topics into Snowflake tables.
-
-use clap::Parser;
+//!
+//! The product is the binary, and this library offers nothing but its entry point.
+//! `docs/architecture.md` has the map.
 
 mod commands;
+mod config;
+mod daemon;
+mod demo;
+mod destination;
 mod emulator;
+mod kafka;
+mod loadgen;
+mod memory;
+mod observe;
+mod partition;
+mod record;
+mod snowflake;
+mod task;
 
-#[derive(Parser)]
-enum Cli {
-    Emulator(commands::emulator::Args),
-}
-
-/// Runs the command that the process was started with.
-pub fn main() -> std::process::ExitCode {
-    tracing_subscriber::fmt().with_writer(std::io::stderr).init();
-    let Cli::Emulator(args) = Cli::parse();
-    let runtime = tokio::runtime::Runtime::new().unwrap();
-    match runtime.block_on(commands::emulator::run(args)) {
-        Ok(()) => 0.into(),
-        Err(error) => {
-            eprintln!("error: {error:#}");
-            1.into()
-        }
-    }
-}
+pub use commands::main;

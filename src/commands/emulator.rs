@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use bytesize::ByteSize;
-use tokio::signal::unix::{SignalKind, signal};
 
 use crate::emulator::{DEFAULT_DATABASE, DEFAULT_SCHEMA, Emulator, Options};
 
@@ -63,8 +62,7 @@ pub(crate) struct Args {
 
 pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     // Before the URL is printed, so that a script may send a signal as soon as it has read it.
-    let mut terminate = signal(SignalKind::terminate())?;
-    let mut interrupt = signal(SignalKind::interrupt())?;
+    let stop = super::stop_requested()?;
 
     let emulator = Emulator::start(Options {
         listen: args.listen,
@@ -84,10 +82,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     writeln!(std::io::stdout(), "{}", emulator.url())?;
     writeln!(std::io::stderr(), "{}", config_block(&emulator, args.tls))?;
 
-    tokio::select! {
-        _ = terminate.recv() => {}
-        _ = interrupt.recv() => {}
-    }
+    stop.await;
     emulator.stop().await;
     Ok(())
 }

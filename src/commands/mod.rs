@@ -1,1 +1,119 @@
-pub(crate) mod emulator;
+//! The command line. Each command's file only wires the rest together.
+
+mod check;
+mod demo;
+mod emulator;
+mod run;
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser, Subcommand};
+use tokio::signal::unix::{SignalKind, signal};
+use tracing::Level;
+
+use crate::config::ConfigError;
+use crate::observe::{LogFormat, start_logging};
+
+/// Moves Kafka topics into Snowflake tables. To see it work, run `sinkd demo`.
+#[derive(Parser)]
+#[command(version, arg_required_else_help = true)]
+struct Cli {
+    /// Run the sink with these settings; config/sink.toml in the repository explains each
+    #[arg(long, short, value_name = "FILE")]
+    config: Option<PathBuf>,
+
+    /// How logs are written to standard error
+    #[arg(
+        long,
+        global = true,
+        value_name = "FORMAT",
+        default_value = "text",
+        env = "SINKD_LOG_FORMAT",
+        ignore_case = true
+    )]
+    log_format: LogFormat,
+
+    /// error, warn, info or debug [default: info for the sink and the emulator, otherwise warn]
+    #[arg(long, global = true, value_name = "LEVEL", env = "SINKD_LOG_LEVEL")]
+    log_level: Option<Level>,
+
+    #[command(subcommand)]
+    command: Option<Command>,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run a broker, the emulator, made-up sales and the sink in one process, with no set-up
+    Demo(demo::Args),
+    /// Try everything that the sink will need, and print where each topic goes. Changes nothing
+    Check(check::Args),
+    /// Run a local Snowpipe Streaming service on SQLite
+    Emulator(emulator::Args),
+}
+
+/// Runs the command that the process was started with.
+///
+/// The exit code is 0 for success or a clean stop, 2 for bad usage or settings, and otherwise 1.
+pub fn main() -> ExitCode {
+    let cli = Cli::parse();
+    let is_service = matches!(cli.command, None | Some(Command::Emulator(_)));
+    start_logging(
+        cli.log_format,
+        cli.log_level.unwrap_or(if is_service { Level::INFO } else { Level::WARN }),
+    );
+    exit_on_panic();
+    let result = match (cli.config, cli.command) {
+        (Some(path), None) => run::run(&path),
+        (None, Some(Command::Demo(args))) => block_on(usize::MAX, demo::run(args)),
+        (None, Some(Command::Check(args))) => block_on(1, check::run(args)),
+        (None, Some(Command::Emulator(args))) => block_on(usize::MAX, emulator::run(args)),
+        _ => {
+            let advice = "give either --config FILE to run the sink, or a command followed by its own options";
+            Cli::command().error(clap::error::ErrorKind::ArgumentConflict, advice).exit()
+        }
+    };
+    let Err(error) = result else { return ExitCode::SUCCESS };
+    match cli.log_format {
+        LogFormat::Text => drop(writeln!(std::io::stderr(), "error: {error:#}")),
+        LogFormat::Json => tracing::error!("{error:#}"),
+    }
+    ExitCode::from(if error.is::<ConfigError>() { 2 } else { 1 })
+}
+
+/// A thread or tokio task that died quietly would leave its partitions standing still. Ending the
+/// process loses nothing, since only what is durable has been committed.
+fn exit_on_panic() {
+    let report = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        report(panic);
+        std::process::exit(1);
+    }));
+}
+
+/// Runs `work` on a thread for each core, up to `max_threads`.
+fn block_on(
+    max_threads: usize,
+    work: impl Future<Output = anyhow::Result<()>>,
+) -> anyhow::Result<()> {
+    let threads = std::thread::available_parallelism().map_or(1, usize::from).min(max_threads);
+    let runtime =
+        tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build()?;
+    let result = runtime.block_on(work);
+    // A look-up may be waiting for brokers that are away.
+    runtime.shutdown_background();
+    result
+}
+
+/// Resolves at SIGTERM or Ctrl-C. Signals count from this call on.
+fn stop_requested() -> std::io::Result<impl Future<Output = ()>> {
+    let (mut terminate, mut interrupt) =
+        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    })
+}

@@ -1,0 +1,95 @@
+//! Keeps the catalog of topics, and the ends of the owned partitions, up to date.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::task::spawn_blocking;
+
+use super::first_start;
+use crate::kafka::{Catalog, KafkaError};
+use crate::observe::{idle_tasks_advice, warn_sparingly};
+use crate::task::Shared;
+
+const RETRY: Duration = Duration::from_secs(1);
+
+pub(super) async fn run(shared: Arc<Shared>) -> anyhow::Result<()> {
+    let interval = shared.config.kafka.discovery_interval;
+    let mut started = false;
+    let mut last_counts = Vec::new();
+    loop {
+        let looker = shared.clone();
+        let catalog = match spawn_blocking(move || look(&looker)).await? {
+            Ok(catalog) => Arc::new(catalog),
+            Err(error) => {
+                let brokers = shared.config.kafka.brokers.join(",");
+                warn_sparingly(
+                    "discovery",
+                    &format!("cannot look up topics at {brokers}; retrying: {error}"),
+                );
+                tokio::time::sleep(RETRY.min(interval)).await;
+                continue;
+            }
+        };
+        for problem in &catalog.problems {
+            warn_sparingly(problem, problem);
+        }
+        // The tasks join the group only once they have a catalog.
+        if !started && let Err(error) = first_start::choose_position(&shared, &catalog).await {
+            warn_sparingly(
+                "first start",
+                &format!("cannot settle where to start; retrying: {error:#}"),
+            );
+            tokio::time::sleep(RETRY).await;
+            continue;
+        }
+        started = true;
+        log_new_topics(&shared.catalog.send_replace(catalog.clone()), &catalog);
+        last_counts = warn_of_idle_tasks(&shared, &catalog, &last_counts);
+        tokio::time::sleep(interval).await;
+    }
+}
+
+fn look(shared: &Shared) -> Result<Catalog, KafkaError> {
+    let earlier = shared.catalog.borrow().clone();
+    let catalog = Catalog::discover(&shared.admin, &shared.config, &earlier)?;
+    let mut owned: Vec<_> =
+        shared.status.tasks().into_iter().flatten().map(|partition| partition.name).collect();
+    owned.retain(|name| {
+        catalog.topics.get(&name.topic).is_some_and(|entry| entry.topic.has_leader(name.partition))
+    });
+    // Lag goes by the last ends that could be read.
+    if let Ok(logs) = shared.admin.logs(&owned) {
+        shared.status.set_logs(logs);
+    }
+    Ok(catalog)
+}
+
+fn log_new_topics(earlier: &Catalog, catalog: &Catalog) {
+    for (name, entry) in
+        catalog.topics.iter().filter(|(name, _)| !earlier.topics.contains_key(*name))
+    {
+        if let Ok(route) = &entry.route {
+            tracing::info!(
+                "topic {name} ({} partitions) goes to {} ({})",
+                entry.topic.partitions.len(),
+                route.target,
+                route.destination
+            );
+        }
+    }
+}
+
+/// Warns once the counts have stood still for a round, so that a rebalance is not taken for it.
+fn warn_of_idle_tasks(shared: &Shared, catalog: &Catalog, last_counts: &[usize]) -> Vec<usize> {
+    if !shared.status.all_joined() {
+        return Vec::new();
+    }
+    let counts: Vec<usize> = shared.status.tasks().iter().map(Vec::len).collect();
+    if counts == last_counts
+        && let Some(advice) =
+            idle_tasks_advice(shared.config.kafka.assignor, &counts, &catalog.partition_counts())
+    {
+        warn_sparingly("idle tasks", &advice);
+    }
+    counts
+}

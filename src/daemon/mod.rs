@@ -1,0 +1,158 @@
+//! Starts the parts of the sink, and stops them within a deadline.
+
+mod discovery;
+mod first_start;
+pub(crate) mod preflight;
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use anyhow::{Context, anyhow, bail};
+use tokio::net::TcpListener;
+use tokio::runtime::Handle;
+use tokio::sync::{mpsc, watch};
+use tokio::task::JoinSet;
+
+use crate::config::{Assignor, Config, Tolerance};
+use crate::destination::{self, Destinations};
+use crate::kafka::{self, Admin, Member};
+use crate::memory::{Budget, Shares};
+use crate::observe::{self, Status, metrics};
+use crate::snowflake::Client;
+use crate::task::{self, Shared};
+
+/// Leaving the group can hang while the brokers are away, so it gets only this long.
+const LEAVE_TIMEOUT: Duration = Duration::from_secs(3);
+
+pub(crate) struct Daemon {
+    shared: Arc<Shared>,
+    /// One result for each task, as it ends.
+    ended: mpsc::UnboundedReceiver<anyhow::Result<()>>,
+    background: JoinSet<anyhow::Result<()>>,
+}
+
+impl Daemon {
+    /// Fails only for a mistake in the settings, or a port in use. Outages are waited out.
+    pub async fn start(config: Config) -> anyhow::Result<Self> {
+        let config = Arc::new(config);
+        metrics::install();
+        let status = Arc::new(Status::new(config.kafka.tasks));
+        let budget = Budget::new(Shares::new(config.buffer.memory, config.kafka.tasks).rows);
+        let client = Arc::new(Client::new(&config.snowflake)?);
+        let members: Result<Vec<_>, _> =
+            (0..config.kafka.tasks).map(|task| Member::new(&config, task)).collect();
+        let members = members?;
+        let shared = Arc::new(Shared {
+            admin: Admin::new(&config)?,
+            catalog: watch::Sender::default(),
+            destinations: Destinations::new(&config, &client, &status)?,
+            budget: budget.clone(),
+            status: status.clone(),
+            runtime: Handle::current(),
+            stopping: false.into(),
+            config: config.clone(),
+        });
+        let listener = TcpListener::bind(config.listen).await;
+        let listener = listener.with_context(|| {
+            format!("cannot listen on {}; choose another http.listen", config.listen)
+        })?;
+        tracing::info!(
+            "sinkd {} is starting pipeline {:?} in group {:?} with {} tasks, as {}",
+            env!("CARGO_PKG_VERSION"),
+            config.name,
+            config.kafka.group,
+            config.kafka.tasks,
+            client.describe_login()
+        );
+        tracing::info!("status and metrics are at http://{}", listener.local_addr()?);
+        for note in notes(&config) {
+            tracing::warn!("{note}");
+        }
+
+        let mut background = JoinSet::new();
+        background.spawn(discovery::run(shared.clone()));
+        let served = observe::serve(listener, status.clone(), budget);
+        background.spawn(async { served.await.context("the HTTP server failed") });
+        background.spawn(async move {
+            destination::await_login(&client, &status).await;
+            Ok(())
+        });
+        let (report_end, ended) = mpsc::unbounded_channel();
+        for (id, member) in members.into_iter().enumerate() {
+            let (shared, report_end) = (shared.clone(), report_end.clone());
+            let run = move || {
+                drop(report_end.send(
+                    task::run(id, &shared, member).with_context(|| format!("task {id} failed")),
+                ))
+            };
+            std::thread::Builder::new()
+                .name(format!("task-{id}"))
+                .spawn(run)
+                .context("cannot start a task's thread")?;
+        }
+        Ok(Self { shared, ended, background })
+    }
+
+    pub fn status(&self) -> Arc<Status> {
+        self.shared.status.clone()
+    }
+
+    /// Runs until `stop` resolves or a part fails. Either way, every task then drains and commits.
+    pub async fn run_until(mut self, stop: impl Future<Output = ()>) -> anyhow::Result<()> {
+        let mut stop = std::pin::pin!(stop);
+        let mut result = loop {
+            tokio::select! {
+                () = &mut stop => break Ok(()),
+                ended = self.ended.recv() => break ended.unwrap_or(Err(anyhow!("every task has ended"))),
+                Some(ended) = self.background.join_next() => if let Err(error) = ended.map_err(Into::into).flatten() {
+                    break Err(error);
+                },
+            }
+        };
+        tracing::info!("stopping: flushing, committing and leaving the group");
+        self.shared.stopping.store(true, Relaxed);
+        let deadline = self.shared.config.kafka.drain_timeout + task::LAST_COMMIT + LEAVE_TIMEOUT;
+        let all_ended = async {
+            while let Some(ended) = self.ended.recv().await {
+                result = std::mem::replace(&mut result, Ok(())).and(ended);
+            }
+        };
+        if tokio::time::timeout(deadline, all_ended).await.is_err() {
+            tracing::warn!(
+                "Kafka did not confirm that the group was left; it will notice at the session timeout"
+            );
+        }
+        result?;
+        let status = &self.shared.status;
+        let unsettled = status.replays() + status.tasks().iter().map(Vec::len).sum::<usize>();
+        if unsettled > 0 {
+            bail!(
+                "stopped before {unsettled} partitions were confirmed and committed; nothing is lost, and the next start replays them"
+            );
+        }
+        tracing::info!("stopped, with everything that was read committed");
+        Ok(())
+    }
+}
+
+/// Settings that do not do what they might seem to.
+fn notes(config: &Config) -> Vec<String> {
+    let mut notes = Vec::new();
+    if config.kafka.assignor == Assignor::Sticky {
+        notes.push(
+            "assignor \"sticky\" is cooperative-sticky on the wire, and drains all of a task's partitions \
+             at any revocation. It cannot share a group with Java's StickyAssignor"
+                .into(),
+        );
+    }
+    for property in kafka::ignored_properties(config) {
+        notes.push(format!(
+            "[kafka.client] {property:?} is ignored: with assignor \"uniform\" the brokers set it"
+        ));
+    }
+    if config.errors.dead_letter_topic.is_some() && config.errors.tolerance == Tolerance::None {
+        notes.push("errors.dead_letter_topic is not used unless errors.tolerance = \"all\"".into());
+    }
+    notes
+}

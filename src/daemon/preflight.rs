@@ -1,0 +1,226 @@
+//! Tries what the daemon will need, once each. Joins no group, opens no named channel, and creates
+//! no table.
+
+use std::collections::{BTreeMap, HashMap};
+use std::fmt;
+use std::sync::Arc;
+
+use anyhow::Context;
+
+use crate::config::{Assignor, Config, ConfigError, Route, Target};
+use crate::destination::table::{judge, not_recreated};
+use crate::kafka::{
+    Admin, Catalog, DeadLetterProducer, ErrorCode, Member, TopicPartition, table_is_new,
+};
+use crate::memory::{Budget, Shares};
+use crate::observe::idle_tasks_advice;
+use crate::partition::Checkpoint;
+use crate::snowflake::{Client, create_table_statement};
+
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub(crate) enum Verdict {
+    Passed,
+    Doubtful,
+    Failed,
+    /// Failed, for a mistake that shows without asking any service.
+    Misconfigured,
+}
+
+impl fmt::Display for Verdict {
+    fn fmt(&self, to: &mut fmt::Formatter<'_>) -> fmt::Result {
+        to.pad(match self {
+            Self::Passed => "ok",
+            Self::Doubtful => "warn",
+            Self::Failed | Self::Misconfigured => "FAIL",
+        })
+    }
+}
+
+type Report<'a> = &'a mut dyn FnMut(Verdict, String);
+
+struct Cluster {
+    catalog: Catalog,
+    commits: HashMap<TopicPartition, Checkpoint>,
+}
+
+pub(crate) async fn run(config: Arc<Config>, report: Report<'_>) {
+    for note in super::notes(&config) {
+        report(Verdict::Doubtful, note);
+    }
+    let cluster = tokio::task::block_in_place(|| check_kafka(&config, report)).map_err(|error| {
+        let verdict =
+            if error.is::<ConfigError>() { Verdict::Misconfigured } else { Verdict::Failed };
+        report(verdict, format!("{error:#}"));
+    });
+    let cluster = cluster.ok();
+    let client = check_login(&config, report).await;
+
+    // Without Kafka, the listed topics can still be followed to their tables.
+    let listed = config.routes.resolve_all(config.kafka.topics.iter().map(String::as_str));
+    let mut routes: BTreeMap<&str, Result<Arc<Route>, String>> = listed
+        .into_iter()
+        .map(|(topic, route)| (topic, route.map(Arc::new).map_err(|error| error.0)))
+        .collect();
+    let found = cluster.iter().flat_map(|cluster| &cluster.catalog.topics);
+    routes.extend(found.map(|(topic, entry)| (&**topic, entry.route.clone())));
+    for (topic, route) in routes {
+        let route = match route {
+            Ok(route) => route,
+            Err(problem) => {
+                report(Verdict::Misconfigured, problem);
+                continue;
+            }
+        };
+        let through = if matches!(route.target, Target::Pipe { .. }) { "pipe " } else { "" };
+        let mapping = format!(
+            "{topic} → {through}{} ({}, {})",
+            route.target, route.destination, route.layout
+        );
+        let Some(client) = &client else {
+            report(Verdict::Doubtful, format!("{mapping}: not tried"));
+            continue;
+        };
+        let is_new = cluster
+            .as_ref()
+            .is_none_or(|cluster| table_is_new(&cluster.catalog, &route, &cluster.commits));
+        match check_target(&config, client, &route, is_new).await {
+            Ok((state, warnings)) => {
+                report(Verdict::Passed, format!("{mapping}: {state}"));
+                warnings.into_iter().for_each(|warning| report(Verdict::Doubtful, warning));
+            }
+            Err(problem) => report(Verdict::Failed, format!("{mapping}: {problem}")),
+        }
+    }
+}
+
+fn check_kafka(config: &Config, report: Report) -> anyhow::Result<Cluster> {
+    // Making the clients tests their properties. A consumer joins only when it subscribes.
+    Member::new(config, 0)?;
+    config.errors.dead_letters().map(|_| DeadLetterProducer::new(config)).transpose()?;
+    let admin = Admin::new(config)?;
+    let (brokers, group) = (config.kafka.brokers.join(","), &config.kafka.group);
+    let catalog = Catalog::discover(&admin, config, &Catalog::default())
+        .with_context(|| format!("no answer from Kafka at {brokers}; check kafka.brokers and the security settings in [kafka.client]"))?;
+    let partitions = catalog.partitions();
+    report(
+        Verdict::Passed,
+        format!(
+            "Kafka at {brokers}: {} topics, {} partitions",
+            catalog.topics.len(),
+            partitions.len()
+        ),
+    );
+    for problem in &catalog.problems {
+        report(Verdict::Failed, problem.clone());
+    }
+    let commits = admin
+        .committed(&partitions)
+        .with_context(|| format!("cannot read the offsets of group {group}"))?;
+    report(
+        Verdict::Passed,
+        match commits.len() {
+            0 => format!(
+                "group {group} has no offsets, so it will start at the {}",
+                config.kafka.start
+            ),
+            count => format!("group {group} has offsets for {count} partitions"),
+        },
+    );
+    let logs = admin.logs(&partitions).context("cannot read the partitions' ends")?;
+    for name in &partitions {
+        match (logs.get(name), commits.get(name)) {
+            (None, _) => report(Verdict::Failed, format!("{name} has no leader")),
+            (Some(log), Some(commit)) if !(log.start..=log.end).contains(&commit.offset) => {
+                report(
+                    Verdict::Doubtful,
+                    format!("{name}: the group is at {}, outside the log's {log:?}", commit.offset),
+                );
+            }
+            _ => {}
+        }
+    }
+    if let Some(topic) = config.errors.dead_letters() {
+        match admin.describe(&[topic])?.remove(topic) {
+            Some(Ok(_)) => report(Verdict::Passed, format!("dead-letter topic {topic} exists")),
+            None | Some(Err(ErrorCode::UnknownTopicOrPartition)) => {
+                report(
+                    Verdict::Doubtful,
+                    format!(
+                        "dead-letter topic {topic} does not exist; sinkd will try to create it when needed"
+                    ),
+                );
+            }
+            Some(Err(code)) => {
+                report(Verdict::Failed, format!("dead-letter topic {topic}: {code}"))
+            }
+        }
+    }
+    for warning in sizing_warnings(config, &catalog.partition_counts()) {
+        report(Verdict::Doubtful, warning);
+    }
+    Ok(Cluster { catalog, commits })
+}
+
+/// As if this were the only copy of sinkd.
+fn sizing_warnings(config: &Config, topics: &[usize]) -> Vec<String> {
+    let total: usize = topics.iter().sum();
+    let busy = if config.kafka.assignor == Assignor::Range {
+        topics.iter().copied().max().unwrap_or(0)
+    } else {
+        total
+    };
+    let owned: Vec<usize> = (0..config.kafka.tasks).map(|task| usize::from(task < busy)).collect();
+    let mut warnings = Vec::from_iter(idle_tasks_advice(config.kafka.assignor, &owned, topics));
+    let room =
+        Budget::new(Shares::new(config.buffer.memory, config.kafka.tasks).rows).filling_limit();
+    if total.saturating_mul(config.buffer.size) > room {
+        let size = |bytes: usize| bytesize::ByteSize(bytes as u64);
+        warnings.push(format!(
+            "{total} buffers of {} do not fit in the {} that buffer.memory leaves for them; if they fill, they flush early",
+            size(config.buffer.size),
+            size(room)
+        ));
+    }
+    warnings
+}
+
+async fn check_login(config: &Config, report: Report<'_>) -> Option<Client> {
+    let client = Client::new(&config.snowflake)
+        .map_err(|error| report(Verdict::Misconfigured, error.0))
+        .ok()?;
+    report(Verdict::Passed, format!("credential for {}", client.describe_login()));
+    let ingest =
+        client.log_in().await.map_err(|error| report(Verdict::Failed, error.to_string())).ok()?;
+    report(
+        Verdict::Passed,
+        format!("Snowflake at {}, with rows going to {ingest}", config.snowflake.url),
+    );
+    Some(client)
+}
+
+async fn check_target(
+    config: &Config,
+    client: &Client,
+    route: &Route,
+    is_new: bool,
+) -> Result<(&'static str, Vec<String>), String> {
+    let mut properties = None;
+    if let Some(table) = route.target.table().filter(|_| config.snowflake.create_tables) {
+        properties = client
+            .find_table(table)
+            .await
+            .map_err(|error| format!("cannot look up the table: {error}"))?;
+        if properties.is_none() && is_new {
+            return Ok(("will be created", Vec::new()));
+        } else if properties.is_none() {
+            return Err(not_recreated(route, &create_table_statement(table, route.layout)));
+        }
+    }
+    let unusable = |error| {
+        format!(
+            "{error}. It must exist, and the role needs INSERT on the table, and OPERATE on a pipe of your own"
+        )
+    };
+    client.touch_pipe(&route.target).await.map_err(unusable)?;
+    Ok(("exists", judge(config, route, properties)?))
+}

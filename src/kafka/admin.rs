@@ -1,0 +1,197 @@
+//! Look-ups that need no membership: topics, their ends, and the group's offsets. They all block.
+
+use std::collections::{BTreeMap, HashMap};
+use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
+use rdkafka::error::{KafkaError, KafkaResult};
+use rdkafka::{Offset, TopicPartitionList};
+
+use super::context::Context;
+use super::native::{commit_metadata, describe_topics};
+use super::{ErrorCode, settings};
+use crate::config::{Config, ConfigError};
+use crate::partition::{Checkpoint, Identity};
+
+const TIMEOUT: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) struct TopicPartition {
+    pub topic: Arc<str>,
+    pub partition: i32,
+}
+
+impl fmt::Display for TopicPartition {
+    fn fmt(&self, to: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(to, "{} partition {}", self.topic, self.partition)
+    }
+}
+
+#[derive(Clone, PartialEq)]
+pub(crate) struct Topic {
+    pub identity: Identity,
+    pub partitions: Vec<TopicPartition>,
+    /// Partitions that no broker can answer for just now.
+    leaderless: Vec<i32>,
+}
+
+impl Topic {
+    pub fn has_leader(&self, partition: i32) -> bool {
+        (partition as usize) < self.partitions.len() && !self.leaderless.contains(&partition)
+    }
+}
+
+pub(crate) type Topics = BTreeMap<Arc<str>, Result<Topic, ErrorCode>>;
+
+pub(crate) struct Admin(BaseConsumer<Context>);
+
+impl Admin {
+    pub fn new(config: &Config) -> Result<Self, ConfigError> {
+        settings::create(&settings::admin(config)).map(Self)
+    }
+
+    /// Every topic that the config asks for. One that is listed but missing has an error.
+    pub fn topics(&self, config: &Config) -> KafkaResult<Topics> {
+        let everything = config
+            .kafka
+            .topics_regex
+            .as_ref()
+            .map(|_| self.0.fetch_metadata(None, TIMEOUT))
+            .transpose();
+        self.log_messages();
+        let everything = everything?;
+        let names: Vec<&str> = match &everything {
+            Some(all) => all
+                .topics()
+                .iter()
+                .map(|topic| topic.name())
+                .filter(|name| config.reads(name))
+                .collect(),
+            None => config.kafka.topics.iter().map(String::as_str).collect(),
+        };
+        self.describe(&names)
+    }
+
+    /// `names` has no repeats.
+    pub fn describe(&self, names: &[&str]) -> KafkaResult<Topics> {
+        let described = describe_topics(self.0.client().native_client(), names, TIMEOUT);
+        self.log_messages();
+        let described = described.map_err(KafkaError::MetadataFetch)?;
+        let cluster = self.0.client().fetch_cluster_id(TIMEOUT);
+        let cluster: Arc<str> =
+            cluster.ok_or(KafkaError::MetadataFetch(ErrorCode::OperationTimedOut))?.into();
+        let topics = described.into_iter().map(|(name, description)| {
+            let topic: Arc<str> = name.into();
+            let description = description.map(|found| Topic {
+                identity: Identity { cluster: cluster.clone(), topic: found.id.into() },
+                partitions: found
+                    .partitions
+                    .iter()
+                    .map(|&(partition, _)| TopicPartition { topic: topic.clone(), partition })
+                    .collect(),
+                leaderless: found
+                    .partitions
+                    .iter()
+                    .filter(|(_, led)| !led)
+                    .map(|&(partition, _)| partition)
+                    .collect(),
+            });
+            (topic, description)
+        });
+        Ok(topics.collect())
+    }
+
+    /// The group's commits. Partitions without one are left out.
+    pub fn committed(
+        &self,
+        partitions: &[TopicPartition],
+    ) -> KafkaResult<HashMap<TopicPartition, Checkpoint>> {
+        if partitions.is_empty() {
+            return Ok(HashMap::new());
+        }
+        let list = self.0.committed_offsets(list_at(partitions, Offset::Invalid), TIMEOUT)?;
+        let mut commits = HashMap::new();
+        for (element, metadata) in list.elements().iter().zip(commit_metadata(&list)) {
+            // An error must not be mistaken for "no commit".
+            element.error()?;
+            if let Offset::Offset(offset) = element.offset() {
+                let name = TopicPartition {
+                    topic: element.topic().into(),
+                    partition: element.partition(),
+                };
+                commits.insert(name, Checkpoint::read(offset, metadata));
+            }
+        }
+        Ok(commits)
+    }
+
+    /// The offsets that can be read. Partitions whose leader did not answer are left out.
+    pub fn logs(
+        &self,
+        partitions: &[TopicPartition],
+    ) -> KafkaResult<HashMap<TopicPartition, Range<i64>>> {
+        if partitions.is_empty() {
+            return Ok(HashMap::new());
+        }
+        let edge = |edge| self.0.offsets_for_times(list_at(partitions, edge), TIMEOUT);
+        let (starts, ends) = (edge(Offset::Beginning)?, edge(Offset::End)?);
+        let logs = partitions.iter().zip(starts.elements()).zip(ends.elements()).filter_map(
+            |((name, start), end)| match (
+                start.error().map(|()| start.offset()),
+                end.error().map(|()| end.offset()),
+            ) {
+                (Ok(Offset::Offset(start)), Ok(Offset::Offset(end))) => {
+                    Some((name.clone(), start..end))
+                }
+                _ => None,
+            },
+        );
+        Ok(logs.collect())
+    }
+
+    /// The brokers accept this only while the group has no members.
+    pub fn commit_from_outside(
+        &self,
+        checkpoints: &[(TopicPartition, Checkpoint)],
+    ) -> KafkaResult<()> {
+        self.0.commit(
+            &commit_list(checkpoints.iter().map(|(name, checkpoint)| (name, checkpoint))),
+            CommitMode::Sync,
+        )
+    }
+
+    /// The client queues its warnings, such as why a connection failed, until it is polled.
+    fn log_messages(&self) {
+        while self.0.poll(Duration::from_millis(2)).is_some() {}
+    }
+}
+
+pub(super) fn list_at<'a>(
+    partitions: impl IntoIterator<Item = &'a TopicPartition>,
+    offset: Offset,
+) -> TopicPartitionList {
+    let mut list = TopicPartitionList::new();
+    for name in partitions {
+        list.add_partition(&name.topic, name.partition)
+            .set_offset(offset)
+            .expect("callers give valid offsets");
+    }
+    list
+}
+
+pub(super) fn commit_list<'a>(
+    checkpoints: impl Iterator<Item = (&'a TopicPartition, &'a Checkpoint)>,
+) -> TopicPartitionList {
+    let mut list = TopicPartitionList::new();
+    for (name, checkpoint) in checkpoints {
+        let mut element = list.add_partition(&name.topic, name.partition);
+        element
+            .set_offset(Offset::Offset(checkpoint.offset))
+            .expect("positions are never negative");
+        element.set_metadata(checkpoint.metadata());
+    }
+    list
+}

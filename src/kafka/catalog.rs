@@ -1,0 +1,74 @@
+//! The topics that the sink reads, each with its route.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::{Admin, ErrorCode, KafkaError, Topic, TopicPartition};
+use crate::config::{Config, Route};
+
+#[derive(Clone)]
+pub(crate) struct Entry {
+    pub topic: Topic,
+    /// An error holds the topic's partitions.
+    pub route: Result<Arc<Route>, String>,
+}
+
+#[derive(Default)]
+pub(crate) struct Catalog {
+    pub topics: BTreeMap<Arc<str>, Entry>,
+    /// What the config asks for and can't have.
+    pub problems: Vec<String>,
+}
+
+impl Catalog {
+    /// Asks Kafka, and blocks. A topic of `earlier` stays through a passing error.
+    pub fn discover(admin: &Admin, config: &Config, earlier: &Catalog) -> Result<Self, KafkaError> {
+        let mut problems = Vec::new();
+        let mut found = BTreeMap::new();
+        for (name, described) in admin.topics(config)? {
+            match (described, earlier.topics.get(&name)) {
+                (Ok(topic), _) => drop(found.insert(name, topic)),
+                (Err(ErrorCode::UnknownTopicOrPartition), _) => {
+                    problems.push(format!(
+                        "topic {name} does not exist; it is read as soon as it does"
+                    ));
+                }
+                (Err(code), known) => {
+                    problems.push(format!("cannot describe topic {name}: {code}"));
+                    found.extend(known.map(|entry| (name, entry.topic.clone())));
+                }
+            }
+        }
+        if let Some(pattern) = config.kafka.topics_regex.as_ref().filter(|_| found.is_empty()) {
+            problems.push(format!(
+                "no topic matches kafka.topics_regex '{pattern}', which has to match a whole name"
+            ));
+        }
+        let mut routes = config.routes.resolve_all(found.keys().map(|name| &**name));
+        let entries = found.iter().filter_map(|(name, topic)| {
+            let route = routes.remove(&**name)?.map(Arc::new).map_err(|error| error.0);
+            Some((name.clone(), Entry { topic: topic.clone(), route }))
+        });
+        Ok(Self { topics: entries.collect(), problems })
+    }
+
+    pub fn partitions(&self) -> Vec<TopicPartition> {
+        self.topics.values().flat_map(|entry| entry.topic.partitions.iter().cloned()).collect()
+    }
+
+    /// How many partitions each topic has.
+    pub fn partition_counts(&self) -> Vec<usize> {
+        self.topics.values().map(|entry| entry.topic.partitions.len()).collect()
+    }
+
+    /// The partitions of every topic that shares `route`'s table.
+    pub fn partitions_bound_for<'a>(
+        &'a self,
+        route: &'a Route,
+    ) -> impl Iterator<Item = &'a TopicPartition> {
+        let shares = |entry: &&Entry| {
+            entry.route.as_ref().is_ok_and(|other| other.target.table() == route.target.table())
+        };
+        self.topics.values().filter(shares).flat_map(|entry| &entry.topic.partitions)
+    }
+}

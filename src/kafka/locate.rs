@@ -1,0 +1,61 @@
+//! Everything that Kafka knows about where partitions stand.
+
+use std::collections::{BTreeSet, HashMap};
+
+use super::{Admin, Catalog, KafkaError, TopicPartition};
+use crate::config::Route;
+use crate::partition::{Checkpoint, Located, Stage};
+
+/// Whether nothing bound for the route's table has been committed, beyond a starting position.
+pub(crate) fn table_is_new(
+    catalog: &Catalog,
+    route: &Route,
+    commits: &HashMap<TopicPartition, Checkpoint>,
+) -> bool {
+    catalog
+        .partitions_bound_for(route)
+        .filter_map(|name| commits.get(name))
+        .all(|commit| commit.stage == Stage::Start)
+}
+
+impl Admin {
+    /// Partitions that can't be answered for just now are left out.
+    pub fn locate(
+        &self,
+        partitions: &[TopicPartition],
+        catalog: &Catalog,
+    ) -> Result<HashMap<TopicPartition, Located>, KafkaError> {
+        let names: BTreeSet<&str> = partitions.iter().map(|name| &*name.topic).collect();
+        let topics = self.describe(&Vec::from_iter(names))?;
+        let topic_of = |name: &TopicPartition| topics.get(&name.topic)?.as_ref().ok();
+        // One partition without a leader would make the look-up time out for all.
+        let has_leader = |name: &&TopicPartition| {
+            topic_of(name).is_some_and(|topic| topic.has_leader(name.partition))
+        };
+        let led: Vec<_> = partitions.iter().filter(has_leader).cloned().collect();
+
+        let mut commits = self.committed(&led)?;
+        if led
+            .iter()
+            .any(|name| commits.get(name).is_none_or(|commit| commit.stage == Stage::Start))
+        {
+            commits.extend(self.committed(&catalog.partitions())?);
+        }
+        // After the commits, so that none of them can be past an end.
+        let logs = self.logs(&led)?;
+
+        let mut new_tables = HashMap::new();
+        let located = logs.into_iter().filter_map(|(name, log)| {
+            let table_is_new = *new_tables.entry(name.topic.clone()).or_insert_with(|| {
+                let route =
+                    catalog.topics.get(&name.topic).and_then(|entry| entry.route.as_ref().ok());
+                route.is_some_and(|route| table_is_new(catalog, route, &commits))
+            });
+            let identity = topic_of(&name)?.identity.clone();
+            let located =
+                Located { committed: commits.get(&name).cloned(), log, identity, table_is_new };
+            Some((name, located))
+        });
+        Ok(located.collect())
+    }
+}

@@ -1,0 +1,131 @@
+//! One consumer in the group. It reads nothing until told where, one partition at a time.
+
+use std::time::Duration;
+
+use rdkafka::consumer::{BaseConsumer, Consumer, RebalanceProtocol};
+use rdkafka::error::KafkaResult;
+use rdkafka::{Offset, TopicPartitionList};
+
+use super::admin::list_at;
+use super::context::Context;
+use super::native::{Queue, cached_end};
+use super::{ErrorCode, Polled, TopicPartition, settings};
+use crate::config::{Config, ConfigError};
+use crate::partition::Checkpoint;
+
+/// A seek is local work for the client's main thread.
+const SEEK_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// An error from the consumer.
+pub(crate) struct Fault {
+    pub code: ErrorCode,
+    pub description: String,
+    /// The consumer is of no more use.
+    pub fatal: bool,
+    pub partition: Option<TopicPartition>,
+}
+
+/// Dropping it leaves the group, which can block for as long as the brokers are away.
+pub(crate) struct Member {
+    // Declared first, so that it is dropped first.
+    queue: Queue,
+    consumer: BaseConsumer<Context>,
+}
+
+impl Member {
+    pub fn new(config: &Config, task: usize) -> Result<Self, ConfigError> {
+        let consumer: BaseConsumer<Context> = settings::create(&settings::member(config, task))?;
+        let queue = Queue::of(consumer.client().native_client());
+        Ok(Self { queue: queue.ok_or(ConfigError("kafka.group is empty".into()))?, consumer })
+    }
+
+    /// Unparks the calling thread whenever there is something to poll.
+    pub fn wake_this_thread(&mut self) {
+        let thread = std::thread::current();
+        self.consumer.set_nonempty_callback(move || thread.unpark());
+    }
+
+    #[inline]
+    pub fn poll(&self) -> Option<Polled<'_>> {
+        self.queue.poll()
+    }
+
+    pub fn subscribe(&self, topics: &[&str]) -> KafkaResult<()> {
+        if topics.is_empty() {
+            self.consumer.unsubscribe();
+            return Ok(());
+        }
+        self.consumer.subscribe(topics)
+    }
+
+    /// Answers [`Polled::Assign`]. The partitions stay paused until [`Self::fetch`].
+    ///
+    /// They are paused first and given a plain offset that is never read from. Left to look up a
+    /// stored or logical offset, the client could apply its answer after a later seek.
+    pub fn assign(&self, partitions: &[TopicPartition]) -> KafkaResult<()> {
+        // A pause is lost on a partition that the client has not yet heard of.
+        for name in partitions {
+            self.known_end(name);
+        }
+        self.pause(partitions)?;
+        let list = list_at(partitions, Offset::Offset(0));
+        if self.is_cooperative() {
+            self.consumer.incremental_assign(&list)
+        } else {
+            self.consumer.assign(&list)
+        }
+    }
+
+    /// Answers [`Polled::Revoke`].
+    pub fn unassign(&self, partitions: &[TopicPartition]) -> KafkaResult<()> {
+        if self.is_cooperative() {
+            self.consumer.incremental_unassign(&list_at(partitions, Offset::Invalid))
+        } else {
+            self.consumer.unassign()
+        }
+    }
+
+    /// Whether the partitions being revoked may already belong to someone else.
+    pub fn assignment_lost(&self) -> bool {
+        self.consumer.assignment_lost()
+    }
+
+    fn is_cooperative(&self) -> bool {
+        matches!(self.consumer.rebalance_protocol(), RebalanceProtocol::Cooperative)
+    }
+
+    /// Discards what was prefetched for them.
+    pub fn pause(&self, partitions: &[TopicPartition]) -> KafkaResult<()> {
+        self.consumer.pause(&list_at(partitions, Offset::Invalid))
+    }
+
+    /// Seeks and resumes. Says for each whether it worked: if so, no earlier fetch's records will
+    /// be polled. A seek fails for a moment after an assignment.
+    pub fn fetch(&self, starts: &[(TopicPartition, i64)]) -> KafkaResult<Vec<bool>> {
+        let mut list = TopicPartitionList::with_capacity(starts.len());
+        for (name, offset) in starts {
+            list.add_partition(&name.topic, name.partition).set_offset(Offset::Offset(*offset))?;
+        }
+        let sought = self.consumer.seek_partitions(list, SEEK_TIMEOUT)?;
+        let worked: Vec<bool> =
+            sought.elements().iter().map(|element| element.error().is_ok()).collect();
+        let resumable =
+            starts.iter().zip(&worked).filter(|(_, worked)| **worked).map(|((name, _), _)| name);
+        self.consumer.resume(&list_at(resumable, Offset::Invalid))?;
+        Ok(worked)
+    }
+
+    /// The end of the log as of the last fetch.
+    pub fn known_end(&self, name: &TopicPartition) -> i64 {
+        cached_end(self.consumer.client().native_client(), &name.topic, name.partition)
+    }
+
+    /// The result arrives as [`Polled::Committed`].
+    pub fn commit<'a>(
+        &self,
+        checkpoints: impl Iterator<Item = (&'a TopicPartition, &'a Checkpoint)>,
+    ) -> Result<(), ErrorCode> {
+        self.queue
+            .commit(self.consumer.client().native_client(), &super::admin::commit_list(checkpoints))
+    }
+}

@@ -1,0 +1,22 @@
+//! Kafka's clients: their settings, one group member, look-ups, and the dead-letter producer.
+//! All of sinkd's calls into librdkafka that are `unsafe` are in `native/`.
+
+mod admin;
+mod catalog;
+mod context;
+mod embedded;
+mod locate;
+mod member;
+mod native;
+mod producer;
+mod settings;
+
+pub(crate) use admin::{Admin, Topic, TopicPartition};
+pub(crate) use catalog::Catalog;
+pub(crate) use embedded::EmbeddedBroker;
+pub(crate) use locate::table_is_new;
+pub(crate) use member::{Fault, Member};
+pub(crate) use native::{CommitOutcome, Polled, Received, with_header};
+pub(crate) use producer::{DeadLetterProducer, is_too_large};
+pub(crate) use rdkafka::error::{KafkaError, RDKafkaErrorCode as ErrorCode};
+pub(crate) use settings::ignored_properties;

@@ -1,0 +1,106 @@
+//! DescribeTopics, the only call that gives a topic's id.
+
+use std::ffi::CString;
+use std::ptr::null_mut;
+use std::time::Duration;
+
+use rdkafka::bindings as sys;
+use rdkafka::client::NativeClient;
+
+use super::{Owned, items, text};
+use crate::kafka::ErrorCode;
+
+pub(in crate::kafka) struct Description {
+    /// Empty on brokers that have no topic ids.
+    pub id: String,
+    /// Each partition, and whether it has a leader.
+    pub partitions: Vec<(i32, bool)>,
+}
+
+type Described = (String, Result<Description, ErrorCode>);
+
+/// Blocks for up to `timeout`. `names` has no repeats.
+pub(in crate::kafka) fn describe_topics(
+    client: &NativeClient,
+    names: &[&str],
+    timeout: Duration,
+) -> Result<Vec<Described>, ErrorCode> {
+    if names.is_empty() {
+        return Ok(Vec::new());
+    }
+    let names: Result<Vec<_>, _> = names.iter().map(|name| CString::new(*name)).collect();
+    let names = names.map_err(|_| ErrorCode::InvalidTopic)?;
+    let mut pointers: Vec<_> = names.iter().map(|name| name.as_ptr()).collect();
+    let timeout_ms = i32::try_from(timeout.as_millis()).unwrap_or(i32::MAX / 2);
+    // SAFETY: each object is made here and outlives the calls that use it. The descriptions
+    // belong to the event, and are copied before it is destroyed.
+    unsafe {
+        let topics =
+            sys::rd_kafka_TopicCollection_of_topic_names(pointers.as_mut_ptr(), pointers.len());
+        let options = sys::rd_kafka_AdminOptions_new(
+            client.ptr(),
+            sys::rd_kafka_admin_op_t::RD_KAFKA_ADMIN_OP_ANY,
+        );
+        let (Some(topics), Some(options), Some(replies)) = (
+            Owned::new(topics, sys::rd_kafka_TopicCollection_destroy),
+            Owned::new(options, sys::rd_kafka_AdminOptions_destroy),
+            Owned::new(sys::rd_kafka_queue_new(client.ptr()), sys::rd_kafka_queue_destroy),
+        ) else {
+            return Err(ErrorCode::CriticalSystemResource);
+        };
+        sys::rd_kafka_AdminOptions_set_request_timeout(options.get(), timeout_ms, null_mut(), 0);
+        sys::rd_kafka_DescribeTopics(client.ptr(), topics.get(), options.get(), replies.get());
+        let event = Owned::new(
+            sys::rd_kafka_queue_poll(replies.get(), timeout_ms + 1000),
+            sys::rd_kafka_event_destroy,
+        );
+        let event = event.ok_or(ErrorCode::OperationTimedOut)?;
+        match sys::rd_kafka_event_error(event.get()).into() {
+            ErrorCode::NoError => {}
+            code => return Err(code),
+        }
+        let mut count = 0;
+        let found = sys::rd_kafka_DescribeTopics_result_topics(
+            sys::rd_kafka_event_DescribeTopics_result(event.get()),
+            &mut count,
+        );
+        Ok(items(found, count).unwrap_or_default().iter().map(|&topic| read(topic)).collect())
+    }
+}
+
+/// # Safety
+/// `topic` is live.
+unsafe fn read(topic: *const sys::rd_kafka_TopicDescription_t) -> Described {
+    unsafe {
+        let name = text(sys::rd_kafka_TopicDescription_name(topic));
+        match sys::rd_kafka_error_code(sys::rd_kafka_TopicDescription_error(topic)).into() {
+            ErrorCode::NoError => {}
+            code => return (name, Err(code)),
+        }
+        let id = sys::rd_kafka_TopicDescription_topic_id(topic);
+        let halves = (
+            sys::rd_kafka_Uuid_most_significant_bits(id),
+            sys::rd_kafka_Uuid_least_significant_bits(id),
+        );
+        let mut count = 0;
+        let partitions = sys::rd_kafka_TopicDescription_partitions(topic, &mut count);
+        let partitions = items(partitions, count).unwrap_or_default().iter().map(|&partition| {
+            let leader = sys::rd_kafka_TopicPartitionInfo_leader(partition);
+            (
+                sys::rd_kafka_TopicPartitionInfo_partition(partition),
+                !leader.is_null() && sys::rd_kafka_Node_id(leader) >= 0,
+            )
+        });
+        (name, Ok(Description { id: spell_id(halves), partitions: partitions.collect() }))
+    }
+}
+
+/// As Kafka's own tools print it.
+fn spell_id((high, low): (i64, i64)) -> String {
+    use base64::Engine;
+    if (high, low) == (0, 0) {
+        return String::new();
+    }
+    base64::engine::general_purpose::URL_SAFE_NO_PAD
+        .encode([high.to_be_bytes(), low.to_be_bytes()].concat())
+}

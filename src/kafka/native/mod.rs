@@ -1,0 +1,135 @@
+//! Safe wrappers for what the `rdkafka` crate leaves out, or does in a way that can panic.
+
+mod describe;
+mod queue;
+mod received;
+
+use std::ffi::{CStr, c_char};
+use std::ptr::NonNull;
+
+use rdkafka::TopicPartitionList;
+use rdkafka::bindings as sys;
+use rdkafka::message::OwnedHeaders;
+
+pub(super) use describe::describe_topics;
+pub(super) use queue::Queue;
+pub(crate) use queue::{CommitOutcome, Polled};
+pub(crate) use received::Received;
+
+/// An object that librdkafka handed over, with the function that destroys it.
+struct Owned<T> {
+    pointer: NonNull<T>,
+    destroy: unsafe extern "C" fn(*mut T),
+}
+
+impl<T> Owned<T> {
+    /// # Safety
+    /// `pointer` is null or the caller's to give, and `destroy` is its destructor.
+    unsafe fn new(pointer: *mut T, destroy: unsafe extern "C" fn(*mut T)) -> Option<Self> {
+        NonNull::new(pointer).map(|pointer| Self { pointer, destroy })
+    }
+
+    fn get(&self) -> *mut T {
+        self.pointer.as_ptr()
+    }
+}
+
+impl<T> Drop for Owned<T> {
+    fn drop(&mut self) {
+        // SAFETY: promised to `new`.
+        unsafe { (self.destroy)(self.get()) }
+    }
+}
+
+/// # Safety
+/// `pointer` is null or a C string.
+unsafe fn text(pointer: *const c_char) -> String {
+    if pointer.is_null() {
+        String::new()
+    } else {
+        unsafe { CStr::from_ptr(pointer) }.to_string_lossy().into_owned()
+    }
+}
+
+/// # Safety
+/// `pointer` is null, or has `count` items that last for `'a`.
+unsafe fn items<'a, T>(pointer: *const T, count: usize) -> Option<&'a [T]> {
+    (!pointer.is_null()).then(|| unsafe { std::slice::from_raw_parts(pointer, count) })
+}
+
+/// # Safety
+/// `list` is null, or a list that lasts for `'a`.
+unsafe fn elements<'a>(
+    list: *const sys::rd_kafka_topic_partition_list_t,
+) -> &'a [sys::rd_kafka_topic_partition_t] {
+    unsafe {
+        list.as_ref().and_then(|list| items(list.elems, list.cnt as usize)).unwrap_or_default()
+    }
+}
+
+/// The commit metadata of each element. The crate's own accessor panics unless it is UTF-8.
+pub(super) fn commit_metadata(list: &TopicPartitionList) -> Vec<&[u8]> {
+    // SAFETY: the list owns its elements and their metadata, and stays borrowed.
+    unsafe {
+        let metadata = |element: &sys::rd_kafka_topic_partition_t| {
+            items(element.metadata.cast(), element.metadata_size)
+        };
+        elements(list.ptr()).iter().map(|element| metadata(element).unwrap_or_default()).collect()
+    }
+}
+
+/// The high watermark in the client's cache, or a negative number. Asking also makes the client's
+/// object for the partition.
+pub(super) fn cached_end(
+    client: &rdkafka::client::NativeClient,
+    topic: &str,
+    partition: i32,
+) -> i64 {
+    let Ok(topic) = std::ffi::CString::new(topic) else { return -1 };
+    let (mut low, mut high) = (-1, -1);
+    // SAFETY: every pointer is live for the call, which only reads the client's cache.
+    unsafe {
+        sys::rd_kafka_get_watermark_offsets(
+            client.ptr(),
+            topic.as_ptr(),
+            partition,
+            &mut low,
+            &mut high,
+        )
+    };
+    high
+}
+
+/// Adds a header whose name may be any bytes.
+pub(crate) fn with_header(
+    headers: OwnedHeaders,
+    name: &[u8],
+    value: Option<&[u8]>,
+) -> OwnedHeaders {
+    let list = std::ptr::from_ref(headers.as_borrowed()).cast_mut().cast();
+    let (value, length) =
+        value.map_or((std::ptr::null(), 0), |value| (value.as_ptr(), value.len()));
+    // SAFETY: the crate's `BorrowedHeaders` is the address of the native list, which is owned
+    // here. librdkafka copies both slices.
+    unsafe {
+        sys::rd_kafka_header_add(
+            list,
+            name.as_ptr().cast(),
+            name.len() as isize,
+            value.cast(),
+            length as isize,
+        )
+    };
+    headers
+}
+
+/// Lets a group on the client's mock cluster form without the three seconds' wait.
+pub(super) fn hurry_mock_groups(client: &rdkafka::client::NativeClient) {
+    // SAFETY: the client is live and owns the cluster, if it has one.
+    unsafe {
+        let cluster = sys::rd_kafka_handle_mock_cluster(client.ptr());
+        if !cluster.is_null() {
+            sys::rd_kafka_mock_group_initial_rebalance_delay_ms(cluster, 100);
+        }
+    }
+}

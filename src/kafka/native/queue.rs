@@ -1,0 +1,150 @@
+//! A consumer's events, read directly.
+//!
+//! The crate's `poll` allocates for each record, drops the partition from errors, and runs a
+//! rebalance as a callback that must finish before it returns. Here a rebalance is an event, to
+//! be answered when the drain is done.
+
+use std::ptr::{null, null_mut};
+
+use rdkafka::TopicPartitionList;
+use rdkafka::bindings as sys;
+use rdkafka::client::NativeClient;
+use rdkafka::types::RDKafkaRespErr;
+
+use super::{Owned, Received, elements, text};
+use crate::kafka::{ErrorCode, Fault, TopicPartition, context};
+
+const LOG_DEBUG: i32 = 7;
+
+pub(crate) enum Polled<'a> {
+    Record(Received<'a>),
+    /// Everything before `offset` has been delivered or is not for consumers.
+    End {
+        partition: TopicPartition,
+        offset: i64,
+    },
+    Assign(Vec<TopicPartition>),
+    Revoke(Vec<TopicPartition>),
+    Committed(CommitOutcome),
+    Fault(Fault),
+}
+
+pub(crate) struct CommitOutcome {
+    /// For the request as a whole.
+    pub error: Option<ErrorCode>,
+    /// Partitions that were refused one by one.
+    pub refused: Vec<(TopicPartition, ErrorCode)>,
+}
+
+/// Must be dropped before the client that it came from.
+pub(in crate::kafka) struct Queue(Owned<sys::rd_kafka_queue_t>);
+
+// SAFETY: librdkafka's queues may be used from any thread.
+unsafe impl Send for Queue {}
+
+fn failure(code: RDKafkaRespErr) -> Option<ErrorCode> {
+    Some(code.into()).filter(|code| *code != ErrorCode::NoError)
+}
+
+/// # Safety
+/// `element` comes from librdkafka.
+unsafe fn name(element: &sys::rd_kafka_topic_partition_t) -> TopicPartition {
+    TopicPartition { topic: unsafe { text(element.topic) }.into(), partition: element.partition }
+}
+
+impl Queue {
+    /// `None` unless the client has a group.
+    pub fn of(client: &NativeClient) -> Option<Self> {
+        // SAFETY: the call returns a new handle.
+        unsafe {
+            Owned::new(sys::rd_kafka_queue_get_consumer(client.ptr()), sys::rd_kafka_queue_destroy)
+        }
+        .map(Self)
+    }
+
+    /// The result arrives as [`Polled::Committed`].
+    pub fn commit(
+        &self,
+        client: &NativeClient,
+        offsets: &TopicPartitionList,
+    ) -> Result<(), ErrorCode> {
+        // SAFETY: all three are live, and librdkafka copies the list.
+        let code = unsafe {
+            sys::rd_kafka_commit_queue(client.ptr(), offsets.ptr(), self.0.get(), None, null_mut())
+        };
+        failure(code).map_or(Ok(()), Err)
+    }
+
+    /// Never waits.
+    #[inline]
+    pub fn poll(&self) -> Option<Polled<'_>> {
+        loop {
+            // SAFETY: the queue is live, and the event is ours. A fetch event owns its message.
+            unsafe {
+                let event = Owned::new(
+                    sys::rd_kafka_queue_poll(self.0.get(), 0),
+                    sys::rd_kafka_event_destroy,
+                )?;
+                if sys::rd_kafka_event_type(event.get()) != sys::RD_KAFKA_EVENT_FETCH {
+                    match read_rare(&event) {
+                        None => continue,
+                        polled => return polled,
+                    }
+                }
+                if let Some(message) = sys::rd_kafka_event_message_next(event.get()).as_ref() {
+                    return Some(Polled::Record(Received::new(message, event)));
+                }
+            }
+        }
+    }
+}
+
+#[cold]
+fn read_rare(event: &Owned<sys::rd_kafka_event_t>) -> Option<Polled<'static>> {
+    let event = event.get();
+    // SAFETY: the event is live, each accessor matches its type, and all is copied out of it.
+    unsafe {
+        let code = sys::rd_kafka_event_error(event);
+        let listed = || elements(sys::rd_kafka_event_topic_partition_list(event)).iter();
+        match sys::rd_kafka_event_type(event) {
+            sys::RD_KAFKA_EVENT_REBALANCE => {
+                let partitions = listed().map(|element| name(element)).collect();
+                let assigns = code == RDKafkaRespErr::RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS;
+                Some(if assigns { Polled::Assign(partitions) } else { Polled::Revoke(partitions) })
+            }
+            sys::RD_KAFKA_EVENT_OFFSET_COMMIT => {
+                let refused =
+                    listed().filter_map(|element| Some((name(element), failure(element.err)?)));
+                Some(Polled::Committed(CommitOutcome {
+                    error: failure(code),
+                    refused: refused.collect(),
+                }))
+            }
+            sys::RD_KAFKA_EVENT_ERROR => {
+                let place = Owned::new(
+                    sys::rd_kafka_event_topic_partition(event),
+                    sys::rd_kafka_topic_partition_destroy,
+                );
+                let place = place.map(|place| (name(&*place.get()), (*place.get()).offset));
+                Some(match (failure(code)?, place) {
+                    (ErrorCode::PartitionEOF, Some((partition, offset))) => {
+                        Polled::End { partition, offset }
+                    }
+                    (code, place) => Polled::Fault(Fault {
+                        code,
+                        description: text(sys::rd_kafka_event_error_string(event)),
+                        fatal: sys::rd_kafka_event_error_is_fatal(event) != 0,
+                        partition: place.map(|(partition, _)| partition),
+                    }),
+                })
+            }
+            sys::RD_KAFKA_EVENT_LOG => {
+                let (mut facility, mut message, mut level) = (null(), null(), 0);
+                sys::rd_kafka_event_log(event, &mut facility, &mut message, &mut level);
+                context::log(level == LOG_DEBUG, &text(facility), &text(message));
+                None
+            }
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,125 @@
+//! librdkafka's properties for each kind of client.
+
+use rdkafka::ClientConfig;
+use rdkafka::config::{FromClientConfigAndContext, RDKafkaLogLevel};
+use rdkafka::error::KafkaError;
+
+use super::context::Context;
+use crate::config::{Assignor, Config, ConfigError};
+use crate::memory::Shares;
+
+/// Under KIP-848 the broker decides these, and the client refuses to start if they are set.
+const CLASSIC_ONLY: [&str; 3] =
+    ["session.timeout.ms", "heartbeat.interval.ms", "group.protocol.type"];
+
+/// What librdkafka keeps for a queued record, beyond the record's own bytes.
+const BYTES_PER_QUEUED_RECORD: usize = 512;
+
+/// The user's properties that do not apply under the chosen assignor.
+pub(crate) fn ignored_properties(config: &Config) -> Vec<&'static str> {
+    let ignored = |property: &&str| {
+        config.kafka.assignor == Assignor::Uniform && config.kafka.client.contains_key(*property)
+    };
+    CLASSIC_ONLY.into_iter().filter(ignored).collect()
+}
+
+/// `defaults` give way to `[kafka.client]`.
+fn client(config: &Config, role: &str, defaults: &[(&str, String)]) -> ClientConfig {
+    let mut client = ClientConfig::new();
+    client.set("client.id", format!("sinkd-{}-{role}", config.name));
+    for (property, value) in defaults {
+        client.set(*property, value);
+    }
+    for (property, value) in &config.kafka.client {
+        client.set(property, value);
+    }
+    let debugging = config.kafka.client.contains_key("debug");
+    client.set_log_level(if debugging { RDKafkaLogLevel::Debug } else { RDKafkaLogLevel::Warning });
+    client.set("bootstrap.servers", config.kafka.brokers.join(","));
+    client
+}
+
+fn consumer(config: &Config, role: &str, defaults: &[(&str, String)]) -> ClientConfig {
+    let mut client = client(config, role, defaults);
+    client
+        .set("group.id", &config.kafka.group)
+        .set("enable.auto.commit", "false")
+        .set("enable.auto.offset.store", "false")
+        .set("auto.offset.reset", "error");
+    client
+}
+
+pub(super) fn member(config: &Config, task: usize) -> ClientConfig {
+    let shares = Shares::new(config.buffer.memory, config.kafka.tasks);
+    let defaults = [
+        ("isolation.level", "read_committed".into()),
+        ("fetch.max.bytes", shares.fetch.to_string()),
+        // librdkafka wants this no larger. It does not limit the records that are read.
+        ("message.max.bytes", shares.fetch.min(1_000_000).to_string()),
+        // The default of a second, after each time the queue was full, would idle a small queue.
+        ("fetch.queue.backoff.ms", "5".into()),
+        // A fetch for quiet partitions keeps busy ones waiting this long.
+        ("fetch.wait.max.ms", "100".into()),
+        // New partitions are noticed at a refresh.
+        ("topic.metadata.refresh.interval.ms", "30000".into()),
+    ];
+    let mut client = consumer(config, &task.to_string(), &defaults);
+    client
+        .set("enable.partition.eof", "true")
+        .set("queued.max.messages.kbytes", (shares.prefetch / 1024).to_string())
+        .set("queued.min.messages", (shares.prefetch / BYTES_PER_QUEUED_RECORD).to_string());
+    if let Some(instance) =
+        config.kafka.client.get("group.instance.id").filter(|_| config.kafka.tasks > 1)
+    {
+        client.set("group.instance.id", format!("{instance}-{task}"));
+    }
+    match config.kafka.assignor {
+        Assignor::Range => client.set("partition.assignment.strategy", "range"),
+        Assignor::Roundrobin => client.set("partition.assignment.strategy", "roundrobin"),
+        Assignor::Sticky | Assignor::Cooperative => {
+            client.set("partition.assignment.strategy", "cooperative-sticky")
+        }
+        Assignor::Uniform => {
+            client.set("group.protocol", "consumer").set("group.remote.assignor", "uniform")
+        }
+    };
+    for property in ignored_properties(config) {
+        client.remove(property);
+    }
+    client
+}
+
+/// Has the group's id, to read its offsets, but never joins.
+pub(super) fn admin(config: &Config) -> ClientConfig {
+    let mut client = consumer(config, "admin", &[]);
+    client.remove("group.instance.id");
+    client
+}
+
+pub(super) fn dead_letters(config: &Config) -> ClientConfig {
+    let queue_bytes = Shares::new(config.buffer.memory, config.kafka.tasks).dead_letters;
+    // After this long without a confirmation, the partition is held and says why.
+    let mut client = client(config, "dead-letters", &[("message.timeout.ms", "15000".into())]);
+    let largest =
+        client.get("message.max.bytes").and_then(|bytes| bytes.parse().ok()).unwrap_or(1_000_000);
+    client
+        .set("acks", "all")
+        // The queue has to hold one message of the largest size, or that would wait for ever.
+        .set("queue.buffering.max.kbytes", (queue_bytes.max(largest) / 1024 + 1).to_string())
+        .set("queue.buffering.max.messages", (queue_bytes / 1024).to_string());
+    client
+}
+
+pub(super) fn create<T: FromClientConfigAndContext<Context>>(
+    client: &ClientConfig,
+) -> Result<T, ConfigError> {
+    client.create_with_context(Context).map_err(|error| {
+        ConfigError(match error {
+            // Its own wording would quote the value, which may be a password.
+            KafkaError::ClientConfig(_, description, property, _) => {
+                format!("[kafka.client] {property:?}: {description}. The properties are librdkafka's, not Java's")
+            }
+            other => format!("[kafka.client]: {other}"),
+        })
+    })
+}

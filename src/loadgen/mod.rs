@@ -1,0 +1,5 @@
+//! Made-up traffic.
+
+mod resort_sales;
+
+pub(crate) use resort_sales::Sales;

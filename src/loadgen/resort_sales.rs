@@ -1,0 +1,186 @@
+//! The RESORT_SALES record: about 313 bytes of JSON from 42 invented ski resorts.
+
+use std::io::Write;
+
+use fastrand::Rng;
+
+const PLACES: [&str; 14] = [
+    "Alderwind",
+    "Brackenhorn",
+    "Cinderfell",
+    "Duskmere",
+    "Emberlund",
+    "Frostwick",
+    "Glimmerdal",
+    "Harrowmere",
+    "Ivorcairn",
+    "Juniperhorn",
+    "Kestrelfell",
+    "Larchhollow",
+    "Marmotdal",
+    "Nimbusholt",
+];
+const LANDFORMS: [&str; 3] = ["Peak", "Basin", "Ridge"];
+
+/// A category, and its items with their prices in cents.
+const CATEGORIES: [(&str, &[(&str, u32)]); 4] = [
+    (
+        "SEASON_TICKET",
+        &[
+            ("Full Season Pass", 89_900),
+            ("Midweek Season Pass", 54_900),
+            ("Junior Season Pass", 32_900),
+        ],
+    ),
+    (
+        "DAY_TICKET",
+        &[
+            ("Adult Day Ticket", 12_900),
+            ("Half Day Ticket", 8_900),
+            ("Child Day Ticket", 6_500),
+            ("Night Ski Ticket", 4_900),
+        ],
+    ),
+    (
+        "FOOD_AND_DRINK",
+        &[
+            ("Hot Chocolate", 500),
+            ("Cheese Fondue", 2_800),
+            ("Chili Bowl", 1_400),
+            ("Apple Strudel", 850),
+            ("Mulled Cider", 900),
+        ],
+    ),
+    (
+        "MERCHANDISE",
+        &[
+            ("Wool Beanie", 3_200),
+            ("Snow Goggles", 14_900),
+            ("Hand Warmers", 600),
+            ("Fleece Jacket", 11_900),
+            ("Trail Map Print", 2_400),
+        ],
+    ),
+];
+const TICKET_CATEGORIES: usize = 2;
+
+struct Resort {
+    name: String,
+    /// The sum of the volumes of this resort and those before it.
+    volume_through: u32,
+    category_weights: [u32; 4],
+    price_percent: u32,
+    pass_holder_percent: u32,
+}
+
+/// An endless, repeatable series of sales.
+pub(crate) struct Sales {
+    resorts: Vec<Resort>,
+    random: Rng,
+    /// `RUN_ID` and `WORKER_ID`, encoded.
+    ending: String,
+    next_id: u128,
+}
+
+impl Sales {
+    pub fn new(run_id: &str, worker: u32) -> Self {
+        // The resorts are the same in every run and worker.
+        let (mut traits, mut volume) = (Rng::with_seed(42), 0);
+        let names =
+            PLACES.iter().flat_map(|place| LANDFORMS.map(|landform| format!("{place} {landform}")));
+        let resorts = names.map(|name| {
+            volume += traits.u32(10..100);
+            Resort {
+                name,
+                volume_through: volume,
+                category_weights: [
+                    traits.u32(1..5),
+                    traits.u32(20..45),
+                    traits.u32(35..60),
+                    traits.u32(8..20),
+                ],
+                price_percent: traits.u32(75..140),
+                pass_holder_percent: traits.u32(20..65),
+            }
+        });
+        Self {
+            resorts: resorts.collect(),
+            random: Rng::with_seed(worker.into()),
+            ending: format!(
+                r#""RUN_ID":{},"WORKER_ID":{worker}}}"#,
+                serde_json::Value::from(run_id)
+            ),
+            next_id: u128::from(worker) << 32,
+        }
+    }
+
+    /// Appends the next sale to `out` and returns its resort. `TXID` counts up from the worker's
+    /// number times 2³².
+    pub fn write_next(&mut self, time: jiff::Timestamp, out: &mut Vec<u8>) -> &str {
+        let random = &mut self.random;
+        let pick = random.u32(..self.resorts.last().map_or(1, |last| last.volume_through));
+        let resort =
+            &self.resorts[self.resorts.partition_point(|resort| resort.volume_through <= pick)];
+        let mut pick = random.u32(..resort.category_weights.iter().sum::<u32>());
+        let passed = resort
+            .category_weights
+            .iter()
+            .take_while(|&&weight| pick.checked_sub(weight).map(|rest| pick = rest).is_some());
+        let kind = passed.count();
+        let (category, items) = CATEGORIES[kind];
+        let (item, list_price) = items[random.usize(..items.len())];
+        let quantity = if kind < TICKET_CATEGORIES { 1 } else { random.u32(1..=3) };
+        let price = list_price * resort.price_percent / 100;
+        let has_pass = random.u32(..100) < resort.pass_holder_percent;
+        let customer = if has_pass { "PASS_HOLDER" } else { "DAY_VISITOR" };
+        let payment = match random.u32(..10) {
+            0..3 if has_pass => "PASS_CHARGE",
+            0..6 => "CREDIT_CARD",
+            6..9 => "MOBILE_PAY",
+            _ => "CASH",
+        };
+        let amount = price * quantity;
+        write!(
+            out,
+            concat!(
+                r#"{{"TXID":"{:032x}","RESORT":"{}","CATEGORY":"{}","ITEM":"{}","CUSTOMER_TYPE":"{}","#,
+                r#""PAYMENT_METHOD":"{}","QUANTITY":{},"UNIT_PRICE":{}.{:02},"AMOUNT":{}.{:02},"SALE_TIME":"{}",{}"#
+            ),
+            self.next_id, resort.name, category, item, customer, payment, quantity,
+            price / 100, price % 100, amount / 100, amount % 100,
+            time.strftime("%Y-%m-%dT%H:%M:%S"), self.ending
+        )
+        .expect("writing to memory cannot fail");
+        self.next_id += 1;
+        &resort.name
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashSet;
+
+    use serde_json::Value;
+
+    use super::*;
+
+    #[test]
+    fn sales_add_up_and_cover_every_resort() {
+        let mut sales = Sales::new("a \"run\"", 3);
+        let mut resorts = HashSet::new();
+        for index in 0..5000u64 {
+            let mut text = Vec::new();
+            sales.write_next(jiff::Timestamp::UNIX_EPOCH, &mut text);
+            let sale: Value = serde_json::from_slice(&text).unwrap();
+            let cents = |field: &str| (sale[field].as_f64().unwrap() * 100.0).round() as u64;
+            assert_eq!(cents("AMOUNT"), cents("UNIT_PRICE") * sale["QUANTITY"].as_u64().unwrap());
+            assert_eq!(sale["TXID"], format!("{:032x}", (3 << 32) + index));
+            assert_eq!(
+                (&sale["RUN_ID"], &sale["SALE_TIME"]),
+                (&"a \"run\"".into(), &"1970-01-01T00:00:00".into())
+            );
+            resorts.insert(sale["RESORT"].to_string());
+        }
+        assert_eq!(resorts.len(), 42);
+    }
+}

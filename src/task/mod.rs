@@ -1,0 +1,256 @@
+//! One member of the group, on a thread of its own: it polls, feeds its partitions, carries out
+//! what they ask for, and commits. It never waits on the network.
+
+mod commit;
+mod locator;
+mod mailbox;
+mod owned;
+mod pressure;
+mod rebalance;
+mod report;
+mod work;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, bail};
+use tokio::runtime::Handle;
+use tokio::sync::watch;
+
+use crate::config::Config;
+use crate::destination::Destinations;
+use crate::kafka::{Admin, Catalog, ErrorCode, Fault, Member, Polled, Received};
+use crate::memory::Budget;
+use crate::observe::{Status, warn_sparingly};
+use crate::partition::Event;
+use crate::record::Scratch;
+use mailbox::{Inbox, Letter};
+use owned::Partitions;
+pub(crate) use rebalance::LAST_COMMIT;
+
+/// Records between looks at the clock, the inbox and the timers.
+const BURST: usize = 512;
+
+const LONGEST_TICK: Duration = Duration::from_millis(100);
+
+/// What the tasks of a process have in common.
+pub(crate) struct Shared {
+    pub config: Arc<Config>,
+    pub admin: Admin,
+    pub catalog: watch::Sender<Arc<Catalog>>,
+    pub destinations: Destinations,
+    pub budget: Arc<Budget>,
+    pub status: Arc<Status>,
+    pub runtime: Handle,
+    pub stopping: AtomicBool,
+}
+
+/// Runs task `id` on this thread until the process stops.
+pub(crate) fn run(id: usize, shared: &Arc<Shared>, first: Member) -> anyhow::Result<()> {
+    let mut member = first;
+    loop {
+        member.wake_this_thread();
+        Task::new(id, shared, &member).run()?;
+        drop(member);
+        if shared.stopping.load(Relaxed) {
+            return Ok(());
+        }
+        member = Member::new(&shared.config, id)?;
+    }
+}
+
+struct Task<'a> {
+    id: usize,
+    shared: &'a Arc<Shared>,
+    member: &'a Member,
+    inbox: Inbox,
+    partitions: Partitions,
+    scratch: Scratch,
+    catalog: Arc<Catalog>,
+    /// Whether the group has given it an assignment, even an empty one.
+    joined: bool,
+    /// The consumer has to be replaced.
+    rejoining: bool,
+    drains: rebalance::Drains,
+    commits: commit::Commits,
+    locator: locator::Locator,
+    pending: work::Pending,
+    blocked: Option<pressure::Blocked>,
+    tick: Duration,
+    next_tick: Instant,
+    next_report: Instant,
+}
+
+impl<'a> Task<'a> {
+    fn new(id: usize, shared: &'a Arc<Shared>, member: &'a Member) -> Self {
+        let now = Instant::now();
+        Self {
+            id,
+            shared,
+            member,
+            inbox: Inbox::for_this_thread(),
+            partitions: Partitions::default(),
+            scratch: Scratch::default(),
+            catalog: Arc::default(),
+            joined: false,
+            rejoining: false,
+            drains: Default::default(),
+            commits: commit::Commits::new(now),
+            locator: locator::Locator::new(now),
+            pending: Default::default(),
+            blocked: None,
+            tick: (shared.config.buffer.flush_time / 10)
+                .clamp(Duration::from_millis(1), LONGEST_TICK),
+            next_tick: now,
+            next_report: now,
+        }
+    }
+
+    fn run(mut self) -> anyhow::Result<()> {
+        loop {
+            let now = Instant::now();
+            // Receipts come before records, as they are what frees memory.
+            while let Some(letter) = self.inbox.take() {
+                match letter {
+                    Letter::Event(epoch, event) => self
+                        .update(epoch.assignment, |partition| partition.handle(now, epoch, event)),
+                    Letter::Located(found) => self.located(now, found),
+                }
+            }
+            if now >= self.next_tick {
+                self.next_tick = now + self.tick;
+                self.run_timers(now)?;
+            }
+            if self.rejoining || self.shared.stopping.load(Relaxed) {
+                self.begin_exit(now);
+            }
+            self.locate(now);
+            self.commit(now);
+            if self.finish_drains(now)? {
+                return Ok(());
+            }
+            self.pause_and_fetch(now);
+
+            let wait = match self.wait_for_memory(now) {
+                Some(wait) => wait,
+                None if self.read(now)? => continue,
+                None => self.pending.retry_in().unwrap_or(LONGEST_TICK),
+            };
+            std::thread::park_timeout(
+                wait.min(self.next_tick.saturating_duration_since(Instant::now())),
+            );
+        }
+    }
+
+    /// Polls for one burst. Returns whether anything came.
+    fn read(&mut self, now: Instant) -> anyhow::Result<bool> {
+        let now_ms = jiff::Timestamp::now().as_millisecond();
+        let member = self.member;
+        for polled in 0..BURST {
+            match member.poll() {
+                None => return Ok(polled > 0),
+                Some(Polled::Record(received)) => self.accept(now, now_ms, &received),
+                Some(Polled::End { partition, offset }) => {
+                    if let Some(id) = self.partitions.id_of(&partition) {
+                        self.update(id, |partition| partition.reached_end(now, offset));
+                    }
+                }
+                Some(Polled::Assign(partitions)) => self.assign(partitions)?,
+                Some(Polled::Revoke(partitions)) => self.revoke(now, partitions)?,
+                Some(Polled::Committed(outcome)) => self.committed(now, outcome),
+                Some(Polled::Fault(fault)) => self.fault(now, fault)?,
+            }
+            if self.blocked.is_some() {
+                break;
+            }
+        }
+        Ok(true)
+    }
+
+    #[inline]
+    fn accept(&mut self, now: Instant, now_ms: i64, received: &Received) {
+        let Some(owned) = self.partitions.find(received.topic(), received.partition()) else {
+            return;
+        };
+        let Ok(writer) = &owned.writer else { return };
+        let (record, encoder, scratch) = (received.record(), &writer.encoder, &mut self.scratch);
+        let encode = |rows: &mut Vec<u8>| encoder.encode(&record, now_ms, scratch, rows);
+        if owned.partition.accept(now, record.offset, encoder.estimate(&record), encode) {
+            let id = owned.partition.epoch().assignment;
+            self.update(id, |_| {});
+            self.check_memory(now, id);
+        }
+    }
+
+    fn run_timers(&mut self, now: Instant) -> anyhow::Result<()> {
+        self.shared.status.beat(self.id);
+        self.follow_catalog(now)?;
+        let tick = self.tick;
+        self.update_all(|partition| partition.tick(now, tick));
+        self.relieve_memory();
+        if now >= self.next_report {
+            self.next_report = now + report::INTERVAL;
+            self.publish_status();
+        }
+        Ok(())
+    }
+
+    /// Subscribes to the topics that exist, and restarts partitions whose topic was replaced.
+    fn follow_catalog(&mut self, now: Instant) -> anyhow::Result<()> {
+        let catalog = self.shared.catalog.borrow().clone();
+        if Arc::ptr_eq(&catalog, &self.catalog) || self.drains.is_exiting() {
+            return Ok(());
+        }
+        if !catalog.topics.keys().eq(self.catalog.topics.keys()) {
+            let names: Vec<&str> = catalog.topics.keys().map(|name| &**name).collect();
+            self.member.subscribe(&names).context("cannot subscribe")?;
+        }
+        let replaced = self.partitions.ids_where(|owned| {
+            let current = catalog.topics.get(&owned.name.topic).map(|entry| &entry.topic.identity);
+            owned
+                .partition
+                .identity()
+                .zip(current)
+                .is_some_and(|(read, current)| read.conflicts_with(current))
+        });
+        for id in replaced {
+            self.interrupt(now, id, Event::Rewind { reason: "the topic was re-created".into() });
+        }
+        self.catalog = catalog;
+        Ok(())
+    }
+
+    fn fault(&mut self, now: Instant, fault: Fault) -> anyhow::Result<()> {
+        let Fault { code, description, fatal, partition } = fault;
+        match (code, partition.and_then(|name| self.partitions.id_of(&name))) {
+            (ErrorCode::FencedInstanceId | ErrorCode::UnreleasedInstanceId, _) => bail!(
+                "another consumer has this one's group.instance.id; give each copy of sinkd its own ({description})"
+            ),
+            _ if fatal => bail!("Kafka's client cannot go on: {description}"),
+            // The client has stopped fetching the partition, and only a new assignment restarts it.
+            (ErrorCode::AutoOffsetReset | ErrorCode::LogTruncation, Some(_)) => {
+                tracing::warn!(
+                    "the next offset is no longer in the log; rejoining the group to look again ({description})"
+                );
+                self.rejoining = true;
+            }
+            // Going on would leave out the batch that could not be read.
+            (
+                ErrorCode::BadCompression | ErrorCode::BadMessage | ErrorCode::NotImplemented,
+                Some(id),
+            ) => {
+                let reason = format!(
+                    "Kafka's next batch cannot be read ({description}). Stop sinkd and move the group's offset past it"
+                );
+                self.update(id, |partition| partition.stop_reading(now, reason));
+            }
+            (ErrorCode::InconsistentGroupProtocol, _) => warn_sparingly(
+                "assignor",
+                "the group's other members use another assignor. Stop every copy of sinkd before changing kafka.assignor",
+            ),
+            _ => warn_sparingly(&format!("{:?}", Some(code)), &format!("Kafka: {description}")),
+        }
+        Ok(())
+    }
+}

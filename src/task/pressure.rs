@@ -1,0 +1,109 @@
+//! Keeping within the memory budget.
+//!
+//! A pause throws away what was prefetched, so a task whose partition has no room first just waits,
+//! without polling. It pauses the partition only if the wait is long or keeps others from work.
+
+use std::cmp::Reverse;
+use std::time::{Duration, Instant};
+
+use super::Task;
+use super::owned::{Id, Owned};
+use crate::partition::Flush;
+
+/// Also the longest that a task goes without polling.
+const PATIENCE: Duration = Duration::from_secs(1);
+
+/// Memory that other tasks free wakes nobody, so a blocked task looks again this often.
+const LOOK_AGAIN: Duration = Duration::from_millis(5);
+
+pub(super) struct Blocked {
+    on: Id,
+    since: Instant,
+}
+
+impl Task<'_> {
+    /// After partition `id` has taken more memory.
+    pub(super) fn check_memory(&mut self, now: Instant, id: Id) {
+        self.flush_largest_buffers();
+        if self.partitions.get(id).is_some_and(is_crowded) {
+            self.blocked = Some(Blocked { on: id, since: now });
+        }
+    }
+
+    /// How long to wait instead of polling, if at all.
+    pub(super) fn wait_for_memory(&mut self, now: Instant) -> Option<Duration> {
+        let Blocked { on, since } = self.blocked.take()?;
+        if !self.partitions.get(on).is_some_and(is_crowded) {
+            return None;
+        }
+        if now.duration_since(since) >= PATIENCE {
+            self.pause_crowded();
+            return None;
+        }
+        self.blocked = Some(Blocked { on, since });
+        Some(LOOK_AGAIN)
+    }
+
+    /// On every tick.
+    pub(super) fn relieve_memory(&mut self) {
+        self.flush_largest_buffers();
+        if self.blocked.is_some() && self.partitions.iter().any(|owned| self.is_starved(owned)) {
+            self.pause_crowded();
+        }
+        self.update_all(|partition| {
+            if partition.is_paused() && partition.account().has_room() {
+                partition.set_paused(false);
+            }
+        });
+    }
+
+    /// Whether a partition has records waiting in Kafka and nothing at its destination.
+    fn is_starved(&self, owned: &Owned) -> bool {
+        let partition = &owned.partition;
+        partition.is_fetching()
+            && partition.account().sealed() == 0
+            && partition.account().has_room()
+            && partition.positions().is_some_and(|at| self.member.known_end(&owned.name) > at.read)
+    }
+
+    fn pause_crowded(&mut self) {
+        self.update_all(|partition| {
+            if partition.is_fetching() && partition.account().is_crowded() {
+                partition.set_paused(true);
+            }
+        });
+    }
+
+    /// When buffers take too much before any reaches a threshold, each task that has more than its
+    /// share seals a quarter of what it has, largest first.
+    fn flush_largest_buffers(&mut self) {
+        let budget = &self.shared.budget;
+        if !budget.is_overfilled() {
+            return;
+        }
+        let share = budget.filling_limit() / self.shared.config.kafka.tasks;
+        let mut filling: usize =
+            self.partitions.iter().map(|owned| owned.partition.buffered_bytes()).sum();
+        if filling <= share {
+            return;
+        }
+        let sizes = self
+            .partitions
+            .iter()
+            .map(|owned| (owned.partition.buffered_bytes(), owned.partition.epoch().assignment));
+        let mut sizes: Vec<_> = sizes.collect();
+        sizes.sort_unstable_by_key(|&(bytes, _)| Reverse(bytes));
+        let enough = filling / 4 * 3;
+        for (bytes, id) in sizes {
+            if filling <= enough {
+                break;
+            }
+            filling -= bytes;
+            self.update(id, |partition| partition.flush(Flush::Memory));
+        }
+    }
+}
+
+fn is_crowded(owned: &Owned) -> bool {
+    owned.partition.is_fetching() && owned.partition.account().is_crowded()
+}

@@ -1,0 +1,200 @@
+//! Gaining partitions, and giving them up: drain to a deadline, commit, let go.
+
+use std::collections::HashSet;
+use std::time::{Duration, Instant};
+
+use anyhow::Context;
+
+use super::Task;
+use super::owned::{Id, Owned, Writer};
+use crate::config::Assignor;
+use crate::kafka::TopicPartition;
+use crate::observe::metrics;
+use crate::partition::{Flush, Partition, Rules};
+use crate::record::{Encoder, Limits};
+
+/// After `kafka.drain_timeout`, what did become durable gets this long to be committed.
+pub(crate) const LAST_COMMIT: Duration = Duration::from_secs(2);
+
+struct Drain {
+    /// The partitions that it is waiting for.
+    awaited: HashSet<Id>,
+    deadline: Instant,
+}
+
+#[derive(Default)]
+pub(super) struct Drains {
+    /// With the partitions that the group wants back.
+    revocation: Option<(Drain, Vec<TopicPartition>)>,
+    exit: Option<Drain>,
+}
+
+impl Drains {
+    pub fn is_active(&self) -> bool {
+        self.revocation.is_some() || self.is_exiting()
+    }
+
+    pub fn is_exiting(&self) -> bool {
+        self.exit.is_some()
+    }
+
+    /// For a partition whose commit can never succeed.
+    pub fn give_up_on(&mut self, id: Id) {
+        for drain in self.revocation.iter_mut().map(|(drain, _)| drain).chain(&mut self.exit) {
+            drain.awaited.remove(&id);
+        }
+    }
+}
+
+impl Task<'_> {
+    pub(super) fn assign(&mut self, names: Vec<TopicPartition>) -> anyhow::Result<()> {
+        self.finish_revocation()?;
+        self.member.assign(&names).context("cannot take the group's assignment")?;
+        self.joined = true;
+        metrics::rebalanced("assigned");
+        if self.drains.is_exiting() {
+            return Ok(());
+        }
+        let gained = names.len();
+        self.release(&names);
+        for name in names {
+            let id = self.partitions.new_id();
+            let owned = self.adopt(id, name);
+            self.partitions.add(owned);
+            self.update(id, |_| {});
+        }
+        if gained > 0 {
+            tracing::info!(
+                task = self.id,
+                "gained {gained} partitions; has {}",
+                self.partitions.iter().count()
+            );
+        }
+        self.publish_status();
+        Ok(())
+    }
+
+    fn adopt(&self, id: Id, name: TopicPartition) -> Owned {
+        let config = &self.shared.config;
+        // The group can hand out a topic that has just left the catalog.
+        let route = match self.catalog.topics.get(&name.topic) {
+            Some(entry) => entry.route.clone(),
+            None => config.routes.resolve(&name.topic).map(Into::into).map_err(|error| error.0),
+        };
+        let rules = Rules {
+            thresholds: config.buffer,
+            tolerance: config.errors.tolerance,
+            on_expired: config.kafka.on_expired,
+        };
+        let limits = Limits {
+            row_bytes: config.snowflake.max_request_size,
+            keep_originals: config.errors.dead_letters().is_some(),
+        };
+        let account = self.shared.budget.account(route.as_ref().ok().map(|route| &route.target));
+        let writer = route.map(|route| Writer {
+            encoder: Encoder::new(&route, &name.topic, name.partition, limits),
+            route,
+        });
+        Owned { name, partition: Partition::new(id, rules, account), writer, stream: None }
+    }
+
+    pub(super) fn revoke(
+        &mut self,
+        now: Instant,
+        names: Vec<TopicPartition>,
+    ) -> anyhow::Result<()> {
+        self.finish_revocation()?;
+        if self.member.assignment_lost() {
+            // Another member may be writing already, so nothing is flushed or committed.
+            metrics::rebalanced("lost");
+            tracing::warn!(task = self.id, "lost {} partitions without a handover", names.len());
+            self.release(&names);
+            return self.member.unassign(&names).context("cannot give up lost partitions");
+        }
+        metrics::rebalanced("revoked");
+        let mut awaited: HashSet<Id> =
+            names.iter().filter_map(|name| self.partitions.id_of(name)).collect();
+        for &id in &awaited {
+            self.update(id, |partition| partition.leave(now));
+        }
+        if self.shared.config.kafka.assignor == Assignor::Sticky {
+            self.update_all(|partition| partition.flush(Flush::Drain));
+            awaited.extend(self.partitions.ids_where(|_| true));
+        }
+        self.drains.revocation = Some((self.drain(now, awaited), names));
+        Ok(())
+    }
+
+    pub(super) fn begin_exit(&mut self, now: Instant) {
+        if !self.drains.is_exiting() {
+            self.update_all(|partition| partition.leave(now));
+            self.drains.exit =
+                Some(self.drain(now, self.partitions.ids_where(|_| true).into_iter().collect()));
+        }
+    }
+
+    fn drain(&self, now: Instant, awaited: HashSet<Id>) -> Drain {
+        Drain { awaited, deadline: now + self.shared.config.kafka.drain_timeout }
+    }
+
+    /// Lets go of what has drained or run out of time. Returns whether the task is done.
+    pub(super) fn finish_drains(&mut self, now: Instant) -> anyhow::Result<bool> {
+        let exit = self.drains.exit.as_ref().is_some_and(|drain| self.is_over(now, drain));
+        if exit
+            || self.drains.revocation.as_ref().is_some_and(|(drain, _)| self.is_over(now, drain))
+        {
+            self.finish_revocation()?;
+        }
+        if exit {
+            let names: Vec<_> = self.partitions.iter().map(|owned| owned.name.clone()).collect();
+            self.joined = false;
+            self.release(&names);
+        }
+        Ok(exit)
+    }
+
+    fn is_over(&self, now: Instant, drain: &Drain) -> bool {
+        let mut awaited = drain
+            .awaited
+            .iter()
+            .filter_map(|&id| self.partitions.get(id))
+            .map(|owned| &owned.partition);
+        if now < drain.deadline {
+            awaited.all(Partition::is_settled)
+        } else {
+            now >= drain.deadline + LAST_COMMIT
+                || awaited.all(|partition| partition.commit_due().is_none())
+        }
+    }
+
+    fn finish_revocation(&mut self) -> anyhow::Result<()> {
+        let Some((_, names)) = self.drains.revocation.take() else { return Ok(()) };
+        self.release(&names);
+        tracing::info!(
+            task = self.id,
+            "gave up {} partitions; has {}",
+            names.len(),
+            self.partitions.iter().count()
+        );
+        self.member.unassign(&names).context("cannot give up revoked partitions")
+    }
+
+    /// Forgets partitions, which cancels their streams, and says what will be read again.
+    fn release(&mut self, names: &[TopicPartition]) {
+        let ids: Vec<Id> = names.iter().filter_map(|name| self.partitions.id_of(name)).collect();
+        for Owned { name, partition, .. } in self.partitions.remove(&ids) {
+            let Some(offsets) = partition.uncommitted() else { continue };
+            tracing::warn!(
+                topic = &*name.topic,
+                partition = name.partition,
+                "offsets {} to {} were read but not committed, and will be replayed",
+                offsets.start,
+                offsets.end - 1
+            );
+            if self.shared.stopping.load(std::sync::atomic::Ordering::Relaxed) {
+                self.shared.status.note_replay();
+            }
+        }
+        self.publish_status();
+    }
+}

@@ -1,0 +1,70 @@
+//! Turns what happens in a task into logs, metrics and status.
+
+use std::time::Duration;
+
+use super::Task;
+use crate::config::Config;
+use crate::kafka::TopicPartition;
+use crate::observe::{PartitionStatus, metrics, sparingly};
+use crate::partition::Report;
+
+pub(super) const INTERVAL: Duration = Duration::from_millis(200);
+
+pub(super) fn publish(name: &TopicPartition, report: Report, config: &Config) {
+    let (topic, partition) = (&*name.topic, name.partition);
+    match report {
+        Report::Flushed(reason) => metrics::flushed(reason),
+        Report::Settled(tally) => metrics::settled(&name.topic, tally),
+        Report::BadRecords { count, offsets, first } => {
+            let fate = config
+                .errors
+                .dead_letters()
+                .map_or("skipping them".into(), |to| format!("sending them to {to}"));
+            let last = offsets.end - 1;
+            tracing::warn!(
+                topic,
+                partition,
+                "{count} bad records among offsets {} to {last}; {fate}. The first is at {first}",
+                offsets.start
+            );
+        }
+        Report::Expired(lost) => {
+            metrics::expired(&name.topic, lost.end.abs_diff(lost.start));
+            let last = lost.end - 1;
+            tracing::error!(
+                topic,
+                partition,
+                "offsets {} to {last} were deleted from Kafka before they were delivered; going on at {}",
+                lost.start,
+                lost.end
+            );
+        }
+        Report::Rewound { reason } => {
+            metrics::rewound(&name.topic);
+            if sparingly(&format!("rewind {topic}")) {
+                tracing::warn!(
+                    topic,
+                    partition,
+                    "starting again from the last confirmed offset: {reason}"
+                );
+            }
+        }
+        Report::Held { reason } => tracing::error!(topic, partition, "held: {reason}"),
+        Report::Recovered { resumed_at } => {
+            tracing::info!(topic, partition, "no longer held; resumed at offset {resumed_at}")
+        }
+    }
+}
+
+impl Task<'_> {
+    pub(super) fn publish_status(&self) {
+        let partitions = self.partitions.iter().map(|owned| PartitionStatus {
+            name: owned.name.clone(),
+            state: owned.partition.state(),
+            reason: owned.partition.hold_reason().map(str::to_owned),
+            offsets: owned.partition.positions(),
+            bytes: owned.partition.bytes_sealed(),
+        });
+        self.shared.status.publish(self.id, self.joined, partitions.collect());
+    }
+}

@@ -1,0 +1,116 @@
+//! Carries out what partitions ask for.
+
+use std::time::{Duration, Instant};
+
+use super::mailbox::Letter;
+use super::owned::Id;
+use super::{Task, report};
+use crate::destination::{Receipts, Source};
+use crate::kafka::TopicPartition;
+use crate::observe::warn_sparingly;
+use crate::partition::{Action, Event, Partition};
+
+const SEEK_RETRY: Duration = Duration::from_millis(20);
+
+/// Pauses and seeks, gathered because each call to the client costs a trip to its main thread.
+#[derive(Default)]
+pub(super) struct Pending {
+    pause: Vec<TopicPartition>,
+    fetch: Vec<Id>,
+    not_before: Option<Instant>,
+}
+
+impl Pending {
+    pub fn retry_in(&self) -> Option<Duration> {
+        (!self.fetch.is_empty()).then_some(SEEK_RETRY)
+    }
+}
+
+impl Task<'_> {
+    /// Gives a partition an input, if it is still owned, and does what it then asks for.
+    pub(super) fn update(&mut self, id: Id, input: impl FnOnce(&mut Partition)) {
+        let Some(owned) = self.partitions.get_mut(id) else { return };
+        input(&mut owned.partition);
+        while let Some(action) = owned.partition.next_action() {
+            let (epoch, address) = (owned.partition.epoch(), &self.inbox.address);
+            match (action, &mut owned.stream) {
+                (Action::Locate, _) => self.locator.want(epoch),
+                (Action::Prepare(origin), stream) => match &owned.writer {
+                    Ok(writer) => {
+                        let TopicPartition { topic, partition } = owned.name.clone();
+                        let source =
+                            Source { topic, partition, task: self.id, route: writer.route.clone() };
+                        let address = address.clone();
+                        let receipts =
+                            Receipts::new(move |event| address.send(Letter::Event(epoch, event)));
+                        *stream = Some(self.shared.destinations.open(source, origin, receipts));
+                    }
+                    Err(reason) => {
+                        address.send(Letter::Event(epoch, Event::Hold { reason: reason.clone() }))
+                    }
+                },
+                (Action::Open { position }, Some(stream)) => stream.claimed(position),
+                (Action::Send(batch), Some(stream)) => stream.send(batch),
+                (Action::Open { .. } | Action::Send(_), None) => {
+                    unreachable!("a stream is prepared before it is used")
+                }
+                (Action::Close, stream) => *stream = None,
+                (Action::Fetch, _) => self.pending.fetch.push(id),
+                (Action::Pause, _) => self.pending.pause.push(owned.name.clone()),
+                (Action::Report(news), _) => {
+                    report::publish(&owned.name, news, &self.shared.config)
+                }
+            }
+        }
+    }
+
+    pub(super) fn update_all(&mut self, input: impl Fn(&mut Partition)) {
+        let busy = self.partitions.iter_mut().filter_map(|owned| {
+            input(&mut owned.partition);
+            owned.partition.has_actions().then(|| owned.partition.epoch().assignment)
+        });
+        for id in busy.collect::<Vec<_>>() {
+            self.update(id, |_| {});
+        }
+    }
+
+    /// Gives a partition an event in whatever epoch it is in.
+    pub(super) fn interrupt(&mut self, now: Instant, id: Id, event: Event) {
+        self.update(id, |partition| partition.handle(now, partition.epoch(), event));
+    }
+
+    pub(super) fn pause_and_fetch(&mut self, now: Instant) {
+        if !self.pending.pause.is_empty()
+            && let Err(error) = self.member.pause(&std::mem::take(&mut self.pending.pause))
+        {
+            // No harm but waste: the partitions ignore what still arrives.
+            warn_sparingly("pause", &format!("cannot pause partitions: {error}"));
+        }
+        if self.pending.fetch.is_empty() || self.pending.not_before > Some(now) {
+            return;
+        }
+        let mut ids = std::mem::take(&mut self.pending.fetch);
+        ids.sort_unstable();
+        ids.dedup();
+        let wanted = ids.into_iter().filter_map(|id| {
+            let owned = self.partitions.get(id)?;
+            Some((id, (owned.name.clone(), owned.partition.fetch_from()?)))
+        });
+        let (ids, starts): (Vec<Id>, Vec<_>) = wanted.unzip();
+        if ids.is_empty() {
+            return;
+        }
+        let worked = self.member.fetch(&starts).unwrap_or_else(|error| {
+            warn_sparingly("seek", &format!("cannot seek yet: {error}"));
+            vec![false; ids.len()]
+        });
+        for (id, worked) in ids.into_iter().zip(worked) {
+            if worked {
+                self.update(id, Partition::fetch_started);
+            } else {
+                self.pending.fetch.push(id);
+                self.pending.not_before = Some(now + SEEK_RETRY);
+            }
+        }
+    }
+}
