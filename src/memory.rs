@@ -145,11 +145,11 @@ impl Drop for Charge {
 }
 
 #[cfg(test)]
-pub(crate) mod tests {
+mod tests {
     use super::*;
     use crate::config::{Name, Object};
 
-    pub fn table(name: &str) -> Target {
+    fn table(name: &str) -> Target {
         let part = |text| Name::parse(text).unwrap();
         Target::Table(Object { database: part("D"), schema: part("S"), name: part(name) })
     }

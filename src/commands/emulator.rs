@@ -31,6 +31,10 @@ pub(crate) struct Args {
     #[arg(long, value_name = "FILE")]
     public_key: Vec<PathBuf>,
 
+    /// Also accept this made-up OAuth access token (repeatable)
+    #[arg(long, value_name = "TOKEN")]
+    oauth_token: Vec<String>,
+
     /// How long rows wait in a named channel before they commit
     #[arg(long, value_name = "DURATION", default_value = "500ms", value_parser = humantime::parse_duration)]
     commit_delay: Duration,
@@ -70,6 +74,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
         tls: args.tls,
         discard: args.discard,
         public_keys: args.public_key,
+        oauth_tokens: args.oauth_token,
         commit_delay: args.commit_delay,
         token_lifetime: args.token_lifetime,
         tables: args.table,

@@ -117,3 +117,23 @@ fn stop_requested() -> std::io::Result<impl Future<Output = ()>> {
         }
     })
 }
+
+#[cfg(test)]
+mod tests {
+    /// Runs itself again as a child process, which does the panicking.
+    #[test]
+    fn a_panic_on_any_thread_ends_the_process() {
+        if std::env::var_os("SINKD_TEST_PANIC").is_some() {
+            super::exit_on_panic();
+            return drop(std::thread::spawn(|| panic!("a broken invariant")).join());
+        }
+        let mut child = std::process::Command::new(std::env::current_exe().unwrap());
+        let output = child
+            .args(["a_panic_on_any_thread", "--nocapture"])
+            .env("SINKD_TEST_PANIC", "1")
+            .output()
+            .unwrap();
+        assert_eq!(output.status.code(), Some(1));
+        assert!(String::from_utf8_lossy(&output.stderr).contains("a broken invariant"));
+    }
+}

@@ -6,7 +6,7 @@ mod name;
 mod route;
 mod snowflake;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 mod values;
 
 use std::net::{SocketAddr, ToSocketAddrs};

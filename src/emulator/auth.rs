@@ -27,6 +27,7 @@ const EXPIRED_TOKEN: &str = "390318";
 
 pub(super) struct Authority {
     keys_by_fingerprint: HashMap<String, rsa::PublicKey>,
+    oauth_tokens: Vec<String>,
     /// The same after a restart, so that an old token is told apart from a forged one.
     signing_key: hmac::Key,
     /// Only scoped tokens that carry this number are still good.
@@ -65,10 +66,19 @@ impl Authority {
         let secret = client_key.as_der().map_err(unencodable)?;
         Ok(Self {
             keys_by_fingerprint,
+            oauth_tokens: options.oauth_tokens.clone(),
             signing_key: hmac::Key::new(hmac::HMAC_SHA256, secret.as_ref()),
             generation: AtomicU64::new(fastrand::u32(..).into()),
             token_lifetime: options.token_lifetime,
         })
+    }
+
+    /// Returns a subject, which is the same for every token.
+    pub(super) fn check_oauth_token(&self, token: &str) -> Result<String, Refusal> {
+        if self.oauth_tokens.iter().any(|trusted| trusted == token) {
+            return Ok("EMULATOR.OAUTH".to_owned());
+        }
+        Err(invalid("unknown OAuth token; start the emulator with --oauth-token"))
     }
 
     /// Returns the subject, `ACCOUNT.USER`.

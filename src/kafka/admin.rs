@@ -77,8 +77,16 @@ impl Admin {
 
     /// `names` has no repeats.
     pub fn describe(&self, names: &[&str]) -> KafkaResult<Topics> {
-        let described = describe_topics(self.0.client().native_client(), names, TIMEOUT);
+        let Some(first) = names.first() else { return Ok(Topics::new()) };
+        // Any broker that answers will do. The default, the controller, may be one that doesn't.
+        let reachable = self.0.fetch_metadata(Some(first), TIMEOUT);
         self.log_messages();
+        let reachable = reachable?;
+        let mut brokers = reachable.brokers().iter().map(|broker| broker.id());
+        let answered = brokers.clone().find(|&id| id == reachable.orig_broker_id());
+        let broker = answered.or(brokers.next());
+        let broker = broker.ok_or(KafkaError::MetadataFetch(ErrorCode::AllBrokersDown))?;
+        let described = describe_topics(self.0.client().native_client(), broker, names, TIMEOUT);
         let described = described.map_err(KafkaError::MetadataFetch)?;
         let cluster = self.0.client().fetch_cluster_id(TIMEOUT);
         let cluster: Arc<str> =

@@ -50,6 +50,11 @@ pub(crate) fn install() -> &'static PrometheusHandle {
             "sinkd_channel_limited_total",
             "Full requests that had to wait for a named channel's limits."
         );
+        describe_counter!(
+            "sinkd_pauses_total",
+            "Partitions paused for want of memory, which discards their prefetch."
+        );
+        counter!("sinkd_pauses_total").increment(0);
         for reason in Flush::ALL {
             counter!("sinkd_flushes_total", "reason" => reason.label()).increment(0);
         }
@@ -84,6 +89,10 @@ pub(crate) fn possibly_duplicated(target: &Target, rows: usize) {
 
 pub(crate) fn flushed(reason: Flush) {
     counter!("sinkd_flushes_total", "reason" => reason.label()).increment(1);
+}
+
+pub(crate) fn paused() {
+    counter!("sinkd_pauses_total").increment(1);
 }
 
 pub(crate) fn retried(cause: &'static str) {

@@ -22,7 +22,7 @@ mod sabotage;
 mod simulation;
 mod start;
 #[cfg(test)]
-pub(crate) mod tests;
+mod tests;
 
 use std::collections::VecDeque;
 use std::ops::Range;

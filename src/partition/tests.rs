@@ -1,1 +1,332 @@
+use std::io::Write;
 
+use super::*;
+use crate::memory::Budget;
+use crate::record::{Original, Part, Problem};
+
+const SECOND: Duration = Duration::from_secs(1);
+
+pub fn bad_record(offset: i64) -> Encoded {
+    let original =
+        Some(Original { timestamp_ms: None, key: None, value: None, headers: Vec::new() });
+    Encoded::Bad(Box::new(BadRecord {
+        offset,
+        problem: Problem { part: Part::Value, cause: "is broken".into() },
+        original,
+    }))
+}
+
+/// In these tests a row is its own offset, in decimal.
+pub fn take_offsets(rows: &mut Rows, bytes: usize) -> Vec<i64> {
+    let Some(piece) = rows.take(bytes) else { return Vec::new() };
+    let offsets: Vec<i64> =
+        str::from_utf8(&piece.text).unwrap().lines().map(|line| line.parse().unwrap()).collect();
+    assert_eq!(
+        (offsets.len(), offsets[0], offsets[piece.rows - 1]),
+        (piece.rows, piece.first_offset, piece.last_offset)
+    );
+    offsets
+}
+
+struct Rig {
+    partition: Partition,
+    now: Instant,
+    batches: Vec<Batch>,
+    reports: Vec<Report>,
+    opens: usize,
+}
+
+impl Rig {
+    fn new(change: impl FnOnce(&mut Rules)) -> Self {
+        let mut rules = Rules {
+            thresholds: config::Buffer::default(),
+            tolerance: Tolerance::None,
+            on_expired: Caution::Hold,
+        };
+        change(&mut rules);
+        let partition = Partition::new(1, rules, Budget::new(usize::MAX).account(None));
+        Self { partition, now: Instant::now(), batches: Vec::new(), reports: Vec::new(), opens: 0 }
+    }
+
+    fn running(change: impl FnOnce(&mut Rules)) -> Self {
+        let mut rig = Self::new(change);
+        rig.start(None, 0..10_000, None);
+        rig
+    }
+
+    fn drive(&mut self, input: impl FnOnce(&mut Partition, Instant)) {
+        input(&mut self.partition, self.now);
+        while let Some(action) = self.partition.next_action() {
+            match action {
+                Action::Send(batch) => self.batches.push(batch),
+                Action::Report(report) => self.reports.push(report),
+                Action::Open { .. } => self.opens += 1,
+                _ => {}
+            }
+        }
+    }
+
+    fn event(&mut self, event: Event) {
+        self.drive(|partition, now| partition.handle(now, partition.epoch(), event));
+    }
+
+    fn prepare(&mut self, committed: Option<i64>, log: Range<i64>, resume_at: Option<i64>) {
+        let committed = committed.map(|offset| Checkpoint::read(offset, b""));
+        self.event(Event::Located(Located {
+            committed,
+            log,
+            identity: Identity::default(),
+            table_is_new: true,
+        }));
+        self.event(Event::Prepared { resume_at });
+    }
+
+    /// Returns where it seeks to, unless it is held.
+    fn start(
+        &mut self,
+        committed: Option<i64>,
+        log: Range<i64>,
+        resume_at: Option<i64>,
+    ) -> Option<i64> {
+        self.prepare(committed, log, resume_at);
+        self.commit();
+        self.event(Event::Ready { resume_at });
+        let from = self.partition.fetch_from();
+        self.partition.fetch_started();
+        from
+    }
+
+    fn commit(&mut self) -> Option<i64> {
+        let commit = self.partition.commit_due()?;
+        let offset = commit.checkpoint.offset;
+        self.drive(|partition, _| partition.committed(commit));
+        Some(offset)
+    }
+
+    fn rows(&mut self, offsets: impl IntoIterator<Item = i64>) {
+        for offset in offsets {
+            self.record(offset, |rows| writeln!(rows, "{offset}").map(|()| Encoded::Row).unwrap());
+        }
+    }
+
+    fn record(&mut self, offset: i64, encode: impl FnOnce(&mut Vec<u8>) -> Encoded) {
+        self.drive(|partition, now| _ = partition.accept(now, offset, 8, encode));
+    }
+
+    fn pass(&mut self, time: Duration) {
+        self.now += time;
+        self.drive(|partition, now| partition.tick(now, Duration::ZERO));
+    }
+
+    fn confirm(&mut self, offsets: Range<i64>) {
+        self.event(Event::Durable { offsets });
+    }
+
+    fn sent(&self) -> Vec<(i64, i64)> {
+        self.batches.iter().map(|batch| (batch.offsets.start, batch.offsets.end)).collect()
+    }
+
+    fn flushes(&self) -> Vec<Flush> {
+        self.reports
+            .iter()
+            .filter_map(
+                |report| if let Report::Flushed(reason) = report { Some(*reason) } else { None },
+            )
+            .collect()
+    }
+}
+
+#[test]
+fn neither_a_later_receipt_nor_a_skip_passes_an_open_batch() {
+    let mut rig = Rig::running(|rules| rules.thresholds.count = 100);
+    rig.rows(0..200);
+    rig.record(200, |_| Encoded::Skip);
+    rig.pass(SECOND);
+    assert_eq!(rig.sent(), [(0, 100), (100, 200), (200, 201)]);
+
+    rig.confirm(100..200);
+    rig.confirm(200..201);
+    assert_eq!(rig.commit(), None);
+    rig.confirm(0..100);
+    assert_eq!(rig.commit(), Some(201));
+}
+
+#[test]
+fn each_threshold_flushes_alone() {
+    let mut by_count = Rig::running(|rules| rules.thresholds.count = 3);
+    by_count.rows(0..4);
+    assert_eq!((by_count.sent(), by_count.flushes()), (vec![(0, 3)], vec![Flush::Count]));
+
+    let mut by_size = Rig::running(|rules| rules.thresholds.size = 10);
+    by_size.rows(0..6);
+    assert_eq!((by_size.sent(), by_size.flushes()), (vec![(0, 5)], vec![Flush::Size]));
+
+    // A batch's age starts at its first record, however long the partition was quiet.
+    let mut by_time = Rig::running(|rules| rules.thresholds.flush_time = 5 * SECOND);
+    for offset in 0..2 {
+        by_time.pass(3 * 3600 * SECOND);
+        by_time.rows([offset]);
+        by_time.pass(4 * SECOND);
+        assert_eq!(by_time.sent().len() as i64, offset);
+        by_time.pass(SECOND);
+    }
+    assert_eq!((by_time.sent(), by_time.flushes()), (vec![(0, 1), (1, 2)], vec![Flush::Time; 2]));
+}
+
+#[test]
+fn gaps_and_markers_are_committed_without_being_waited_for() {
+    let mut rig = Rig::new(|_| {});
+    assert_eq!(rig.start(None, 10..64, None), Some(10));
+    rig.rows([10, 11, 58]);
+    rig.drive(|partition, now| partition.reached_end(now, 64));
+    rig.pass(SECOND);
+    assert_eq!(take_offsets(&mut rig.batches[0].rows, usize::MAX), [10, 11, 58]);
+    rig.confirm(10..64);
+    assert_eq!(rig.commit(), Some(64));
+}
+
+#[test]
+fn a_rewind_goes_back_to_the_first_offset_not_confirmed_and_claims_again() {
+    let mut rig = Rig::new(|rules| rules.thresholds.count = 300);
+    rig.start(None, 7000..8000, None);
+    rig.rows(7000..7351);
+    let old_epoch = rig.partition.epoch();
+    rig.event(Event::Rewind { reason: "invalid".into() });
+    assert_eq!(rig.partition.buffered_bytes(), 0);
+
+    rig.pass(SECOND);
+    rig.prepare(Some(7000), 7000..8000, None);
+    assert_eq!(rig.opens, 1, "reopened before a commit proved membership");
+    assert_eq!((rig.commit(), rig.opens), (Some(7000), 2));
+    rig.event(Event::Ready { resume_at: None });
+    assert_eq!(rig.partition.fetch_from(), Some(7000));
+
+    rig.partition.fetch_started();
+    rig.rows(7000..7300);
+    rig.drive(|partition, now| {
+        partition.handle(now, old_epoch, Event::Durable { offsets: 7000..7300 })
+    });
+    assert_eq!(rig.commit(), None, "a receipt from before the rewind counted");
+}
+
+#[test]
+fn a_commit_sent_before_the_rewind_is_no_claim() {
+    let mut rig = Rig::running(|rules| rules.thresholds.count = 1);
+    rig.rows([0]);
+    rig.confirm(0..1);
+    let earlier = rig.partition.commit_due().unwrap();
+    rig.event(Event::Rewind { reason: "fenced".into() });
+    rig.pass(SECOND);
+    rig.prepare(Some(0), 0..10, Some(1));
+    rig.drive(|partition, _| partition.committed(earlier));
+    assert_eq!(rig.opens, 1);
+}
+
+#[test]
+fn it_starts_at_the_further_of_token_and_commit() {
+    for (committed, resume_at, expected) in [
+        (None, Some(8000), 8000),
+        (Some(8000), None, 8000),
+        (Some(520), Some(500), 520),
+        (Some(1200), Some(1250), 1250),
+        (None, Some(1), 1),
+        (None, None, 0),
+    ] {
+        let mut rig = Rig::new(|_| {});
+        rig.prepare(committed, 0..9000, resume_at);
+        assert_eq!(rig.commit(), Some(expected), "{committed:?} {resume_at:?}");
+    }
+}
+
+#[test]
+fn a_position_outside_the_log_holds_unless_the_user_accepts_the_loss() {
+    let mut past = Rig::new(|_| {});
+    assert_eq!(past.start(None, 0..40, Some(90_001)), None);
+    assert!(past.partition.hold_reason().unwrap().contains("90001 is past the end"));
+    assert_eq!(past.commit(), None);
+
+    let mut held = Rig::new(|_| {});
+    assert_eq!(held.start(Some(1000), 6000..9000, None), None);
+    assert!(held.partition.hold_reason().unwrap().contains("offsets 1000 to 5999 were deleted"));
+
+    let mut going_on = Rig::new(|rules| rules.on_expired = Caution::Continue);
+    assert_eq!(going_on.start(Some(1000), 6000..9000, None), Some(6000));
+    assert_eq!(going_on.reports, [Report::Expired(1000..6000)]);
+}
+
+#[test]
+fn a_bad_record_holds_after_those_before_it_and_the_hold_ends_when_it_is_gone() {
+    let mut rig = Rig::running(|_| {});
+    rig.rows([0]);
+    rig.record(1, |_| bad_record(1));
+    rig.rows([2]);
+    assert_eq!(rig.sent(), [(0, 1)]);
+    assert!(
+        rig.partition
+            .hold_reason()
+            .unwrap()
+            .starts_with("bad record at offset 1: the value is broken")
+    );
+    rig.confirm(0..1);
+    assert_eq!(rig.commit(), Some(1));
+
+    rig.pass(SECOND);
+    assert_eq!(rig.start(Some(1), 0..3, None), Some(1));
+    assert_eq!(rig.partition.state(), State::Held);
+    rig.rows([2]);
+    rig.pass(SECOND);
+    rig.confirm(1..3);
+    assert_eq!((rig.partition.state(), rig.commit()), (State::Running, Some(3)));
+}
+
+#[test]
+fn leaving_drains_commits_and_takes_no_more() {
+    let mut rig = Rig::running(|rules| rules.thresholds.count = 2);
+    rig.rows(0..3);
+    rig.drive(Partition::leave);
+    rig.rows([3]);
+    assert_eq!(rig.sent(), [(0, 2), (2, 3)]);
+    rig.confirm(2..3);
+    rig.confirm(0..2);
+    assert!(!rig.partition.is_settled());
+    assert_eq!(rig.commit(), Some(3));
+    assert!(rig.partition.is_settled());
+}
+
+#[test]
+fn a_receipt_for_an_earlier_assignment_is_ignored() {
+    let mut rig = Rig::running(|rules| rules.thresholds.count = 2);
+    rig.rows(0..2);
+    let earlier = Epoch { assignment: 0, ..rig.partition.epoch() };
+    rig.drive(|partition, now| partition.handle(now, earlier, Event::Durable { offsets: 0..2 }));
+    assert_eq!(rig.commit(), None);
+}
+
+#[test]
+fn an_encoder_that_is_not_ready_parks_the_partition_at_that_record() {
+    let mut rig = Rig::running(|_| {});
+    let awaited = Arc::<OnceLock<()>>::default();
+    rig.rows([0]);
+    rig.record(1, |_| Encoded::NotReady(awaited.clone()));
+    rig.rows([2]);
+    rig.pass(SECOND);
+    assert_eq!(
+        (rig.sent(), rig.partition.state(), rig.partition.fetch_from()),
+        (vec![(0, 1)], State::Paused, None)
+    );
+    awaited.set(()).unwrap();
+    rig.pass(SECOND);
+    assert_eq!(rig.partition.fetch_from(), Some(1));
+}
+
+#[test]
+fn rows_are_taken_whole_and_in_order() {
+    let mut rig = Rig::running(|rules| rules.thresholds.count = 4);
+    rig.rows([8, 9, 10, 1000]);
+    let rows = &mut rig.batches[0].rows;
+    assert_eq!(
+        [1, 6, 7, 5].map(|bytes| take_offsets(rows, bytes)),
+        [vec![], vec![8, 9], vec![10], vec![1000]]
+    );
+    assert!(rows.is_empty());
+}

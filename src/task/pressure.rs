@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use super::Task;
 use super::owned::{Id, Owned};
+use crate::observe::metrics;
 use crate::partition::Flush;
 
 /// Also the longest that a task goes without polling.
@@ -70,6 +71,7 @@ impl Task<'_> {
         self.update_all(|partition| {
             if partition.is_fetching() && partition.account().is_crowded() {
                 partition.set_paused(true);
+                metrics::paused();
             }
         });
     }

@@ -1,2 +1,16 @@
+//! The binary, tested from outside. Tests marked `ignore` need Apache Kafka: `scripts/test-all`.
+//! The others run on librdkafka's mock cluster under `cargo test`, and again on Apache Kafka there.
+
+mod bad_records;
+mod chaos;
+mod commands;
+mod credentials;
+mod elastic;
 mod emulator;
+mod memory;
+mod named;
+mod positions;
+mod rebalancing;
+mod rows;
+mod stopping;
 mod support;

@@ -13,6 +13,7 @@ use crate::emulator::faults::{Event, Point};
 use crate::emulator::refusal::Refusal;
 
 const JWT_BEARER_GRANT: &str = "urn:ietf:params:oauth:grant-type:jwt-bearer";
+const TOKEN_EXCHANGE_GRANT: &str = "urn:ietf:params:oauth:grant-type:token-exchange";
 
 pub(super) fn routes() -> Router<Arc<Service>> {
     Router::new().route("/v2/streaming/hostname", get(hostname)).route("/oauth/token", post(token))
@@ -20,7 +21,7 @@ pub(super) fn routes() -> Router<Arc<Service>> {
 
 /// Plain text and no port, as clients add the port of the account's URL themselves.
 async fn hostname(call: Call) -> Reply {
-    call.require_key_pair_jwt()?;
+    call.require_login()?;
     call.query(&[])?;
     let host = call.host()?;
     call.answer(Event::at(Point::Hostname), async { Ok(host.into_response()) }).await
@@ -31,15 +32,16 @@ async fn token(call: Call) -> Reply {
     call.query(&[])?;
     let form: HashMap<_, _> = url::form_urlencoded::parse(&call.body).into_owned().collect();
     let field = |name: &str| form.get(name).map(String::as_str);
-    if field("grant_type") != Some(JWT_BEARER_GRANT) {
+    let grant = if call.uses_oauth() { TOKEN_EXCHANGE_GRANT } else { JWT_BEARER_GRANT };
+    if field("grant_type") != Some(grant) {
         return Err(Refusal::bad_request(format!(
-            "grant_type must be {JWT_BEARER_GRANT}; the emulator supports only key pairs"
+            "grant_type must be {grant} for this credential"
         )));
     }
     let authority = &call.service.authority;
     let subject = match field("assertion") {
         Some(jwt) => authority.check_key_pair_jwt(jwt)?,
-        None => call.require_key_pair_jwt()?,
+        None => call.require_login()?,
     };
 
     // Snowflake has clients replace underscores before any use of the ingest host.

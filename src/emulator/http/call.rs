@@ -95,7 +95,15 @@ impl Call {
             .ok_or_else(|| auth::invalid("send the header `Authorization: Bearer <token>`"))
     }
 
-    pub(super) fn require_key_pair_jwt(&self) -> Result<String, Refusal> {
+    pub(super) fn uses_oauth(&self) -> bool {
+        self.header("x-snowflake-authorization-token-type") == Some("OAUTH")
+    }
+
+    /// A key-pair JWT or an OAuth token. Returns whose it is.
+    pub(super) fn require_login(&self) -> Result<String, Refusal> {
+        if self.uses_oauth() {
+            return self.service.authority.check_oauth_token(self.bearer("OAUTH")?);
+        }
         self.service.authority.check_key_pair_jwt(self.bearer("KEYPAIR_JWT")?)
     }
 

@@ -62,7 +62,7 @@ impl Binding {
 }
 
 fn admit(call: &Call) -> Result<(), Refusal> {
-    call.require_key_pair_jwt()?;
+    call.require_login()?;
     call.require_accept_json()?;
     if call.header("user-agent").is_none_or(str::is_empty) {
         return Err(Refusal::bad_request("the SQL API needs a User-Agent header"));

@@ -22,12 +22,10 @@ type Described = (String, Result<Description, ErrorCode>);
 /// Blocks for up to `timeout`. `names` has no repeats.
 pub(in crate::kafka) fn describe_topics(
     client: &NativeClient,
+    broker: i32,
     names: &[&str],
     timeout: Duration,
 ) -> Result<Vec<Described>, ErrorCode> {
-    if names.is_empty() {
-        return Ok(Vec::new());
-    }
     let names: Result<Vec<_>, _> = names.iter().map(|name| CString::new(*name)).collect();
     let names = names.map_err(|_| ErrorCode::InvalidTopic)?;
     let mut pointers: Vec<_> = names.iter().map(|name| name.as_ptr()).collect();
@@ -49,6 +47,7 @@ pub(in crate::kafka) fn describe_topics(
             return Err(ErrorCode::CriticalSystemResource);
         };
         sys::rd_kafka_AdminOptions_set_request_timeout(options.get(), timeout_ms, null_mut(), 0);
+        sys::rd_kafka_AdminOptions_set_broker(options.get(), broker, null_mut(), 0);
         sys::rd_kafka_DescribeTopics(client.ptr(), topics.get(), options.get(), replies.get());
         let event = Owned::new(
             sys::rd_kafka_queue_poll(replies.get(), timeout_ms + 1000),

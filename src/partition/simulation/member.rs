@@ -1,0 +1,236 @@
+//! One assignment: a real partition, with stand-ins for its task and its destination.
+
+use std::collections::VecDeque;
+use std::io::Write;
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
+
+use super::services::{Content, Services};
+use super::world::Context;
+use crate::partition::tests::{bad_record, take_offsets};
+use crate::partition::{Action, Batch, Commit, Epoch, Event, Identity, Located, Partition};
+use crate::record::Encoded;
+
+/// A call on its way. It is carried out, or its answer delivered, at some later step.
+enum Pending {
+    Locate(Epoch),
+    Prepare(Epoch),
+    Open(Epoch),
+    /// An elastic request, which may land after its stream has closed.
+    Append(Epoch, Range<i64>, Vec<i64>),
+    Answer(Epoch, Event),
+    Commit(Commit),
+    CommitAnswer(Option<Commit>),
+    LookUp(Arc<OnceLock<()>>),
+}
+
+#[derive(Default)]
+struct Stream {
+    batches: VecDeque<Batch>,
+    opening: u64,
+    /// Batches that the channel accepted, each with its last row.
+    accepted: VecDeque<(Range<i64>, Option<i64>)>,
+}
+
+pub struct Member {
+    pub partition: Partition,
+    /// Once the process is gone, only calls that had left it go on.
+    pub alive: bool,
+    pending: Vec<Pending>,
+    stream: Option<(Epoch, Stream)>,
+    committing: bool,
+    /// Where Kafka's client is reading. It reads on after a pause, until a seek.
+    cursor: i64,
+}
+
+impl Member {
+    pub fn new(partition: Partition) -> Self {
+        Self {
+            partition,
+            alive: true,
+            pending: Vec::new(),
+            stream: None,
+            committing: false,
+            cursor: 0,
+        }
+    }
+
+    pub fn is_finished(&self) -> bool {
+        !self.alive && self.pending.is_empty()
+    }
+
+    pub fn step(&mut self, services: &mut Services, context: &mut Context) {
+        match context.random.u32(..12) {
+            _ if !self.alive => self.complete_a_call(services, context),
+            0..4 => self.complete_a_call(services, context),
+            4..8 => self.poll(services, context),
+            8..10 => self.send(services, context),
+            10 => self.watch_token(services),
+            _ => {
+                self.partition.tick(context.now, context.tick);
+                if let Some(commit) = self.partition.commit_due().filter(|_| !self.committing) {
+                    self.committing = true;
+                    self.pending.push(Pending::Commit(commit));
+                }
+            }
+        }
+        self.carry_out_actions();
+    }
+
+    fn carry_out_actions(&mut self) {
+        while let Some(action) = self.partition.next_action().filter(|_| self.alive) {
+            let epoch = self.partition.epoch();
+            match action {
+                Action::Locate => self.pending.push(Pending::Locate(epoch)),
+                Action::Prepare(_) => {
+                    self.stream = Some((epoch, Stream::default()));
+                    self.pending.push(Pending::Prepare(epoch));
+                }
+                Action::Open { .. } => self.pending.push(Pending::Open(epoch)),
+                Action::Send(batch) => {
+                    if let Some((_, stream)) = &mut self.stream {
+                        stream.batches.push_back(batch);
+                    }
+                }
+                Action::Close => self.stream = None,
+                Action::Fetch | Action::Pause | Action::Report(_) => {}
+            }
+        }
+    }
+
+    fn complete_a_call(&mut self, services: &mut Services, context: &mut Context) {
+        if self.pending.is_empty() {
+            return;
+        }
+        let call = self.pending.swap_remove(context.random.usize(..self.pending.len()));
+        let token = |services: &Services| services.resume_at().filter(|_| context.named);
+        let next = match call {
+            Pending::Locate(epoch) => {
+                let (committed, log) =
+                    (services.committed.clone(), services.log_start..services.log_end);
+                let located =
+                    Located { committed, log, identity: Identity::default(), table_is_new: true };
+                Pending::Answer(epoch, Event::Located(located))
+            }
+            Pending::Prepare(epoch) => {
+                Pending::Answer(epoch, Event::Prepared { resume_at: token(services) })
+            }
+            Pending::Open(epoch) => {
+                let opening = services.fence();
+                if let Some((_, stream)) =
+                    self.stream.as_mut().filter(|(current, _)| *current == epoch)
+                {
+                    stream.opening = opening;
+                }
+                Pending::Answer(epoch, Event::Ready { resume_at: token(services) })
+            }
+            Pending::Append(epoch, ..) if context.fault("held", 30) => {
+                Pending::Answer(epoch, Event::Hold { reason: "404".into() })
+            }
+            Pending::Append(epoch, offsets, rows) => {
+                services.store(&rows);
+                if context.fault("reply lost", 6) {
+                    Pending::Append(epoch, offsets, rows)
+                } else {
+                    Pending::Answer(epoch, Event::Durable { offsets })
+                }
+            }
+            Pending::Commit(commit) => {
+                let accepted = services.owner == Some(commit.epoch.assignment)
+                    && !context.fault("commit refused", 6);
+                if accepted {
+                    services.committed = Some(commit.checkpoint.clone());
+                }
+                Pending::CommitAnswer(
+                    (accepted && !context.fault("reply lost", 10)).then_some(commit),
+                )
+            }
+            Pending::Answer(epoch, event) => {
+                return self.partition.handle(context.now, epoch, event);
+            }
+            Pending::CommitAnswer(commit) => {
+                self.committing = false;
+                return commit.into_iter().for_each(|commit| self.partition.committed(commit));
+            }
+            Pending::LookUp(awaited) => return awaited.set(()).unwrap(),
+        };
+        if self.alive {
+            self.pending.push(next);
+        }
+    }
+
+    fn poll(&mut self, services: &Services, context: &mut Context) {
+        if let Some(offset) = self.partition.fetch_from().filter(|_| context.random.bool()) {
+            self.cursor = offset;
+            return self.partition.fetch_started();
+        }
+        if context.fault("repeat", 40) {
+            self.cursor -= context.random.i64(1..5);
+        }
+        let Some((&offset, &content)) = services.log.range(self.cursor..).next() else {
+            self.cursor = services.log_end;
+            return self.partition.reached_end(context.now, services.log_end);
+        };
+        self.cursor = offset + 1;
+        let now = context.now;
+        self.partition.accept(now, offset, 4, |rows| match content {
+            _ if context.fault("not ready", 40) => {
+                let awaited = Arc::<OnceLock<()>>::default();
+                self.pending.push(Pending::LookUp(awaited.clone()));
+                Encoded::NotReady(awaited)
+            }
+            Content::Row => writeln!(rows, "{offset}").map(|()| Encoded::Row).unwrap(),
+            Content::Tombstone => Encoded::Skip,
+            Content::Bad => bad_record(offset),
+        });
+    }
+
+    /// Confirms the next batch's dead letters, then sends its rows.
+    fn send(&mut self, services: &mut Services, context: &mut Context) {
+        let Some((epoch, stream)) = &mut self.stream else { return };
+        let Some(mut batch) = stream.batches.pop_front() else { return };
+        for letter in &batch.dead_letters {
+            if context.fault("dead letters down", 8) {
+                return self.stop(Event::Hold { reason: "no dead-letter topic".into() });
+            }
+            context.note("dead letter");
+            services.dead_letters.insert(letter.offset);
+        }
+        if !context.named {
+            let rows = take_offsets(&mut batch.rows, usize::MAX);
+            return self.pending.push(Pending::Append(*epoch, batch.offsets, rows));
+        }
+        while !batch.rows.is_empty() {
+            if stream.opening != services.channel.opening {
+                context.note("fenced");
+                return self.stop(Event::Rewind { reason: "fenced".into() });
+            }
+            services
+                .channel
+                .uncommitted
+                .push(take_offsets(&mut batch.rows, context.random.usize(6..16)));
+            if context.fault("reply lost", 15) {
+                return self.stop(Event::Rewind { reason: "no reply".into() });
+            }
+        }
+        stream.accepted.push_back((batch.offsets, batch.rows.last_offset()));
+    }
+
+    fn watch_token(&mut self, services: &Services) {
+        let Some((epoch, stream)) = &mut self.stream else { return };
+        while let Some((offsets, _)) =
+            stream.accepted.pop_front_if(|(_, last_row)| *last_row <= services.channel.token)
+        {
+            self.pending.push(Pending::Answer(*epoch, Event::Durable { offsets }));
+        }
+        if !stream.accepted.is_empty() && stream.opening != services.channel.opening {
+            self.stop(Event::Rewind { reason: "stalled".into() });
+        }
+    }
+
+    fn stop(&mut self, event: Event) {
+        if let Some((epoch, _)) = self.stream.take() {
+            self.pending.push(Pending::Answer(epoch, event));
+        }
+    }
+}

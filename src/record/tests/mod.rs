@@ -1,0 +1,199 @@
+mod allocation;
+mod properties;
+
+use serde_json::{Value, json};
+
+use super::*;
+use crate::config::tests::route_with;
+
+type HeaderList<'a> = Vec<(&'a [u8], Option<&'a [u8]>)>;
+
+impl Headers for HeaderList<'_> {
+    fn count(&self) -> usize {
+        self.len()
+    }
+
+    fn get(&self, index: usize) -> (&[u8], Option<&[u8]>) {
+        self[index]
+    }
+}
+
+const NOW_MS: i64 = 1_767_225_600_123;
+const METADATA: &str = r#""RECORD_METADATA":{"topic":"shop.orders","partition":1,"offset":7,"SnowflakeConnectorPushTime":1767225600123}"#;
+const VARIANT: &str = "layout = 'variant'";
+
+fn encoder(defaults: &str) -> Encoder {
+    Encoder::new(
+        &route_with(defaults),
+        "shop.orders",
+        1,
+        Limits { row_bytes: 4_000_000, keep_originals: true },
+    )
+}
+
+/// The row, an empty string for a skip, or the problem.
+fn encode_with(
+    encoder: &Encoder,
+    key: Option<&[u8]>,
+    value: Option<&[u8]>,
+    headers: &HeaderList,
+) -> Result<String, String> {
+    let mut out = b"earlier\n".to_vec();
+    let record = Record { offset: 7, timestamp: None, key, value, headers };
+    let encoded = encoder.encode(&record, NOW_MS, &mut Scratch::default(), &mut out);
+    let row = String::from_utf8(out.split_off(8)).unwrap();
+    assert_eq!(
+        (out.as_slice(), row.is_empty()),
+        (&b"earlier\n"[..], !matches!(encoded, Encoded::Row))
+    );
+    match encoded {
+        Encoded::Bad(bad) => {
+            assert_eq!(bad.original.unwrap().value.as_deref(), value);
+            Err(bad.problem.to_string())
+        }
+        _ => Ok(row),
+    }
+}
+
+fn encode(defaults: &str, value: impl AsRef<[u8]>) -> Result<String, String> {
+    encode_with(&encoder(defaults), None, Some(value.as_ref()), &Vec::new())
+}
+
+fn metadata(defaults: &str, key: Option<&[u8]>, headers: HeaderList) -> Value {
+    let row = encode_with(&encoder(defaults), key, Some(b"{}"), &headers).unwrap();
+    serde_json::from_str::<Value>(&row).unwrap()["RECORD_METADATA"].take()
+}
+
+#[test]
+fn fields_are_copied_with_their_digits_onto_one_line() {
+    for (value, fields) in [
+        (r#"{"a":1}"#, r#""a":1,"#),
+        ("{}", ""),
+        (" { \n } ", "  "),
+        ("\u{feff}{\"a\":1}\r\n", r#""a":1,"#),
+        (
+            "{\r\n\"big\":9007199254740993,\n\"fine\":0.10000000000000000001,\n\"list\":[null,{\"x\":1e400}]\n}",
+            r#""big":9007199254740993,"fine":0.10000000000000000001,"list":[null,{"x":1e400}],"#,
+        ),
+        (
+            r#"{"s":"\n\ud83d\ude00é","n":{"Sku":1,"sku":2}}"#,
+            r#""s":"\n\ud83d\ude00é","n":{"Sku":1,"sku":2},"#,
+        ),
+    ] {
+        assert_eq!(encode("", value).unwrap(), format!("{{{fields}{METADATA}}}\n"));
+    }
+}
+
+#[test]
+fn a_payloads_own_metadata_field_gives_way() {
+    for (value, fields) in [
+        (r#"{"RECORD_METADATA":1}"#, ""),
+        (r#"{"record_metadata":{"x":[1]},"a":1}"#, r#""a":1,"#),
+        (r#"{"a":1,"\u0052ECORD_METADATA":"}" }"#, r#""a":1,"#),
+        ("{\"a\":1,\n\"Record_Metadata\":2,\n\"b\":3}", r#""a":1,"b":3,"#),
+        (r#"{"a":{"RECORD_METADATA":1}}"#, r#""a":{"RECORD_METADATA":1},"#),
+    ] {
+        assert_eq!(encode("", value).unwrap(), format!("{{{fields}{METADATA}}}\n"));
+    }
+}
+
+#[test]
+fn the_variant_layout_takes_any_json() {
+    for value in ["[1,2]", "\"text\"", "-0.0", "{}", r#"{"RECORD_METADATA":1,"Sku":1,"sku":2}"#] {
+        assert_eq!(
+            encode(VARIANT, value).unwrap(),
+            format!("{{\"RECORD_CONTENT\":{value},{METADATA}}}\n")
+        );
+    }
+    assert!(encode("", "[1,2]").unwrap_err().contains("layout = \"variant\""));
+}
+
+#[test]
+fn tombstones_are_kept_apart_from_empty_objects_or_skipped() {
+    let tombstone = |defaults| encode_with(&encoder(defaults), None, None, &Vec::new()).unwrap();
+    let only_metadata = format!("{{{METADATA}}}\n");
+    assert_eq!(tombstone(VARIANT), only_metadata);
+    assert_eq!(tombstone(""), only_metadata.replace("}}", ",\"tombstone\":true}}"));
+    assert_eq!(tombstone("tombstones = 'skip'"), "");
+    for empty in ["null", "", " \n"] {
+        assert_eq!(encode(VARIANT, empty).unwrap(), only_metadata);
+        assert_eq!(encode("tombstones = 'skip'", empty).unwrap(), "");
+    }
+}
+
+#[test]
+fn what_snowflake_could_not_store_is_refused_with_its_cause_and_place() {
+    let many_keys: String = (0..5000).map(|n| format!("\"long_key_{n}_same_ending\":0,")).collect();
+    for (value, problem) in [
+        (&br#"{"a":"#[..], "the value is not valid JSON (byte 5)"),
+        (b"  {} {}", "the value is not valid JSON (byte 4)"),
+        (b"{\"a\":\"\n\"}", "the value is not valid JSON (byte 6)"),
+        (b"{\"a\":\"\xFF\"}", "the value is not UTF-8 (byte 6)"),
+        (br#"{"a":"\ud800"}"#, "lone surrogate (byte 6)"),
+        (br#"{"\udc00\ud800":1}"#, "lone surrogate (byte 2)"),
+        (br#"{"a":1,"\u0061":2}"#, "the value has a repeated key (byte 7)"),
+        (br#"{"n":[{"a":1,"b":{"a":2},"a":3}]}"#, "the value has a repeated key (byte 25)"),
+        (br#"{"Sku":1,"sku":2}"#, "differ only in case"),
+        (format!("{{{many_keys}\"long_key_77_same_ending\":0}}").as_bytes(), "repeated key"),
+        ("[".repeat(100_000).as_bytes(), "nesting deeper than 100 levels (byte 100)"),
+        (format!("{{\"a\":\"{}\"}}", "x".repeat(3_999_950)).as_bytes(), "a request holds 4000000"),
+    ] {
+        let found = encode("", value).unwrap_err();
+        assert!(found.contains(problem), "{found}");
+    }
+    assert!(encode("", format!("{{{many_keys}\"z\":0}}")).is_ok());
+    assert!(encode(VARIANT, "[".repeat(100) + &"]".repeat(100)).is_ok());
+}
+
+#[test]
+fn keys_survive_in_each_format() {
+    let key = |defaults, key: &[u8]| metadata(defaults, Some(key), Vec::new())["key"].take();
+    assert_eq!(key("", "a\"\\\n\0é".as_bytes()), "a\"\\\n\0é");
+    assert_eq!(key("", b"\xFF\x00"), json!({"base64": "/wA="}));
+    assert_eq!(key("key_format = 'bytes'", b"k1"), "azE=");
+    assert_eq!(key("key_format = 'json'", b"{\n\"id\":5}"), json!({"id": 5}));
+    assert_eq!(metadata("", None, Vec::new()).get("key"), None);
+    let broken = encode_with(&encoder("key_format = 'json'"), Some(b"{"), Some(b"{}"), &Vec::new());
+    assert_eq!(broken.unwrap_err(), "the key is not valid JSON (byte 1)");
+}
+
+#[test]
+fn headers_are_text_or_base64_and_the_last_repeat_wins() {
+    let headers: HeaderList = vec![
+        (b"hop", Some(b"a")),
+        (b"null", None),
+        (b"hop", Some(b"b")),
+        (b"object", Some(b"{}")),
+        (b"agent", Some(b"007")),
+        (b"binary", Some(b"\xFF")),
+        (b"\xFF", Some(b"")),
+        (b"base64:/w==", Some(b"lookalike")),
+    ];
+    let expected = json!({
+        "hop": "b", "null": null, "object": "{}", "agent": "007", "binary": {"base64": "/w=="},
+        "base64:/w==": "", "base64:YmFzZTY0Oi93PT0=": "lookalike",
+    });
+    assert_eq!(metadata("", None, headers)["headers"], expected);
+}
+
+#[test]
+fn the_timestamp_is_named_after_its_type() {
+    for (timestamp, field) in [
+        (Timestamp::Created(5), "\"CreateTime\":5,"),
+        (Timestamp::Appended(6), "\"LogAppendTime\":6,"),
+    ] {
+        let record = Record {
+            offset: 7,
+            timestamp: Some(timestamp),
+            key: None,
+            value: Some(b"{}"),
+            headers: &Vec::new(),
+        };
+        let mut row = Vec::new();
+        encoder("").encode(&record, NOW_MS, &mut Scratch::default(), &mut row);
+        assert_eq!(
+            String::from_utf8(row).unwrap(),
+            format!("{{{}}}\n", METADATA.replace("7,", &format!("7,{field}")))
+        );
+    }
+}

@@ -1,0 +1,69 @@
+//! SIGTERM and Ctrl-C.
+
+use serde_json::json;
+
+use crate::support::kafka::Kafka;
+use crate::support::sink::Sink;
+use crate::support::{Rig, wait_eq};
+
+/// A sink with ten records in its buffer.
+fn buffering(kafka: Kafka) -> (Rig, String, Sink) {
+    let mut rig = Rig::new(kafka);
+    let topic = rig.set("buffer.flush_time = '1h'\nkafka.drain_timeout = '2s'").topic(1);
+    // Left to itself, closing the consumer could take this long.
+    rig.set("kafka.client.session.timeout.ms = 300000");
+    rig.kafka.produce(&topic, 0..1, 0..10);
+    let sink = rig.start();
+    wait_eq(Some(10), || sink.metric("sinkd_lag_records", &["buffered"]));
+    (rig, topic, sink)
+}
+
+#[test]
+fn either_signal_flushes_commits_and_exits_0() {
+    for signal in [libc::SIGTERM, libc::SIGINT] {
+        let (rig, topic, mut sink) = buffering(Kafka::any());
+        sink.signal(signal);
+        assert_eq!(sink.wait_for_exit(), Some(0));
+        assert_eq!((rig.commits(&topic), rig.landed(&topic)), (vec![10], Vec::from_iter(0..10)));
+    }
+}
+
+#[test]
+#[ignore = "needs Apache Kafka"]
+fn a_stop_leaves_the_group() {
+    let (rig, _, sink) = buffering(Kafka::real());
+    sink.stop();
+    // Refused while the group has a member.
+    rig.kafka.delete_group(&rig.group());
+}
+
+#[test]
+fn with_snowflake_away_a_stop_says_what_will_be_replayed() {
+    let (rig, topic, mut sink) = buffering(Kafka::any());
+    rig.emulator.fault(json!({"do": "hold"}));
+    sink.signal(libc::SIGTERM);
+    assert_eq!((sink.wait_for_exit(), rig.commits(&topic)), (Some(1), vec![0]));
+    sink.wait_for_log("offsets 0 to 9 were read but not committed");
+}
+
+#[test]
+fn with_the_brokers_away_a_stop_still_ends() {
+    let (rig, topic, mut sink) = buffering(Kafka::mock());
+    rig.kafka.mock_cluster().unwrap().broker_down(1).unwrap();
+    sink.signal(libc::SIGTERM);
+    assert_eq!(sink.wait_for_exit(), Some(1));
+    sink.wait_for_log("offsets 0 to 9 were read but not committed");
+    assert_eq!(rig.landed(&topic), Vec::from_iter(0..10));
+}
+
+#[test]
+#[ignore = "needs Apache Kafka"]
+fn just_after_its_topic_is_deleted_a_stop_still_ends() {
+    let (rig, topic, mut sink) = buffering(Kafka::real());
+    sink.signal(libc::SIGSTOP);
+    rig.kafka.delete_topic(&topic);
+    sink.signal(libc::SIGTERM);
+    sink.signal(libc::SIGCONT);
+    assert!(matches!(sink.wait_for_exit(), Some(0 | 1)));
+    sink.wait_for_log("offsets 0 to 9 were read but not committed");
+}
