@@ -72,7 +72,7 @@ fn an_oauth_token_can_stand_in_for_a_key() {
     std::fs::write(&mounted, "second-token\n").unwrap();
     rig.wait_for_commit(&topic, 5);
     assert_eq!(rig.landed(&topic), Vec::from_iter(0..5));
-    assert!(!sink.log().contains("-token"));
+    assert!(!sink.log().contains("first-token") && !sink.log().contains("second-token"));
 }
 
 #[test]

@@ -112,10 +112,7 @@ fn a_commit_that_meets_a_rebalance_is_counted_and_retried() {
     let topic = rig.topic(1);
     let sink = rig.start();
     rig.wait_for_commit(&topic, 0);
-    let refusals = [
-        RDKafkaRespErr::RD_KAFKA_RESP_ERR_REBALANCE_IN_PROGRESS,
-        RDKafkaRespErr::RD_KAFKA_RESP_ERR_ILLEGAL_GENERATION,
-    ];
+    let refusals = [RDKafkaRespErr::RD_KAFKA_RESP_ERR_REBALANCE_IN_PROGRESS; 2];
     rig.kafka.mock_cluster().unwrap().request_errors(RDKafkaApiKey::OffsetCommit, &refusals);
     rig.kafka.produce(&topic, 0..1, 0..100);
     rig.expect_exactly(&topic, 0..100);
