@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 
-use crate::config::{MIB, Target};
+use crate::config::{Config, MIB, Target};
 
 /// The parts of `buffer.memory`. What they leave is for code, stacks, connections, compression,
 /// and for fetches, which can grow twentyfold when Kafka's client decompresses them.
@@ -25,10 +25,11 @@ pub(crate) struct Shares {
 }
 
 impl Shares {
-    pub fn new(memory: usize, tasks: usize) -> Self {
+    pub fn of(config: &Config) -> Self {
+        let (memory, tasks) = (config.buffer.memory, config.kafka.tasks);
         Self {
             rows: (memory / 2).saturating_sub(12 * MIB).max(4 * MIB),
-            prefetch: (memory / 16 / tasks).clamp(64 * 1024, 16 * MIB),
+            prefetch: (memory / 32 / tasks).clamp(64 * 1024, 16 * MIB),
             fetch: (memory / 128 / tasks).clamp(16 * 1024, 4 * MIB),
             dead_letters: (memory / 32).min(16 * MIB),
             compressors: (memory / (32 * MIB)).max(2),
@@ -105,13 +106,13 @@ impl Account {
 
     /// The low-water mark, far enough below that fetching again is worth its cost.
     pub fn has_room(&self) -> bool {
-        self.claim() * 4 < self.free()
+        self.claim() * 3 < self.free()
     }
 
-    /// Caps are relative to what is free: a partition may hold half of that, and a table twice.
-    /// Alone, they get a third and two thirds of the budget, and a stalled one never gets it all.
+    /// Caps are relative to what is free: a partition may hold half of that, and a table as much.
+    /// Alone, they get a third and a half of the budget, and a stalled one never gets it all.
     fn claim(&self) -> usize {
-        (self.sealed() * 2).max(self.target.load(Relaxed) / 2)
+        (self.sealed() * 2).max(self.target.load(Relaxed))
     }
 
     fn free(&self) -> usize {
@@ -159,12 +160,12 @@ mod tests {
     }
 
     #[test]
-    fn a_stalled_table_leaves_a_third_for_the_others() {
+    fn a_stalled_table_leaves_half_for_the_others() {
         let budget = Budget::new(900);
         let stalled: Vec<_> = (0..50).map(|_| budget.account(Some(&table("STALLED")))).collect();
         let charges: Vec<_> = stalled.iter().map(fill).collect();
         assert_eq!(stalled[0].sealed(), 300);
-        assert_eq!(budget.used(), 600);
+        assert_eq!(budget.used(), 450);
         assert!(budget.account(Some(&table("OTHER"))).has_room());
 
         drop(charges);

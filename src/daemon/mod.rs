@@ -38,7 +38,7 @@ impl Daemon {
         let config = Arc::new(config);
         metrics::install();
         let status = Arc::new(Status::new(config.kafka.tasks));
-        let budget = Budget::new(Shares::new(config.buffer.memory, config.kafka.tasks).rows);
+        let budget = Budget::new(Shares::of(&config).rows);
         let client = Arc::new(Client::new(&config.snowflake)?);
         let members: Result<Vec<_>, _> =
             (0..config.kafka.tasks).map(|task| Member::new(&config, task)).collect();

@@ -171,8 +171,7 @@ fn sizing_warnings(config: &Config, topics: &[usize]) -> Vec<String> {
     };
     let owned: Vec<usize> = (0..config.kafka.tasks).map(|task| usize::from(task < busy)).collect();
     let mut warnings = Vec::from_iter(idle_tasks_advice(config.kafka.assignor, &owned, topics));
-    let room =
-        Budget::new(Shares::new(config.buffer.memory, config.kafka.tasks).rows).filling_limit();
+    let room = Budget::new(Shares::of(config).rows).filling_limit();
     if total.saturating_mul(config.buffer.size) > room {
         let size = |bytes: usize| bytesize::ByteSize(bytes as u64);
         warnings.push(format!(

@@ -50,10 +50,12 @@ fn consumer(config: &Config, role: &str, defaults: &[(&str, String)]) -> ClientC
 }
 
 pub(super) fn member(config: &Config, task: usize) -> ClientConfig {
-    let shares = Shares::new(config.buffer.memory, config.kafka.tasks);
+    let shares = Shares::of(config);
     let defaults = [
         ("isolation.level", "read_committed".into()),
         ("fetch.max.bytes", shares.fetch.to_string()),
+        // Lets a fetch serve several partitions, which named channels need to reach full speed.
+        ("max.partition.fetch.bytes", shares.fetch.min(256 * 1024).to_string()),
         // librdkafka wants this no larger. It does not limit the records that are read.
         ("message.max.bytes", shares.fetch.min(1_000_000).to_string()),
         // The default of a second, after each time the queue was full, would idle a small queue.
@@ -97,7 +99,7 @@ pub(super) fn admin(config: &Config) -> ClientConfig {
 }
 
 pub(super) fn dead_letters(config: &Config) -> ClientConfig {
-    let queue_bytes = Shares::new(config.buffer.memory, config.kafka.tasks).dead_letters;
+    let queue_bytes = Shares::of(config).dead_letters;
     // After this long without a confirmation, the partition is held and says why.
     let mut client = client(config, "dead-letters", &[("message.timeout.ms", "15000".into())]);
     let largest =

@@ -8,6 +8,7 @@ mod owned;
 mod pressure;
 mod rebalance;
 mod report;
+mod turns;
 mod work;
 
 use std::sync::Arc;
@@ -21,7 +22,7 @@ use tokio::sync::watch;
 use crate::config::Config;
 use crate::destination::Destinations;
 use crate::kafka::{Admin, Catalog, ErrorCode, Fault, Member, Polled, Received};
-use crate::memory::Budget;
+use crate::memory::{Budget, Shares};
 use crate::observe::{Status, warn_sparingly};
 use crate::partition::Event;
 use crate::record::Scratch;
@@ -77,6 +78,7 @@ struct Task<'a> {
     locator: locator::Locator,
     pending: work::Pending,
     blocked: Option<pressure::Blocked>,
+    turns: turns::Turns,
     tick: Duration,
     next_tick: Instant,
     next_report: Instant,
@@ -100,6 +102,7 @@ impl<'a> Task<'a> {
             locator: locator::Locator::new(now),
             pending: Default::default(),
             blocked: None,
+            turns: turns::Turns::new(Shares::of(&shared.config)),
             tick: (shared.config.buffer.flush_time / 10)
                 .clamp(Duration::from_millis(1), LONGEST_TICK),
             next_tick: now,
@@ -132,15 +135,19 @@ impl<'a> Task<'a> {
             }
             self.pause_and_fetch(now);
 
-            let wait = match self.wait_for_memory(now) {
-                Some(wait) => wait,
-                None if self.read(now)? => continue,
-                None => self.pending.retry_in().unwrap_or(LONGEST_TICK),
-            };
-            std::thread::park_timeout(
-                wait.min(self.next_tick.saturating_duration_since(Instant::now())),
-            );
+            if let Some(wait) = self.wait_for_memory(now) {
+                self.sleep(wait);
+            } else if !self.read(now)? {
+                self.turns.idle += self.sleep(self.pending.retry_in().unwrap_or(LONGEST_TICK));
+            }
         }
+    }
+
+    /// Ends early for a letter, an event from Kafka or the next tick. Returns the time taken.
+    fn sleep(&self, longest: Duration) -> Duration {
+        let now = Instant::now();
+        std::thread::park_timeout(longest.min(self.next_tick.saturating_duration_since(now)));
+        now.elapsed()
     }
 
     /// Polls for one burst. Returns whether anything came.
@@ -176,7 +183,9 @@ impl<'a> Task<'a> {
         let Ok(writer) = &owned.writer else { return };
         let (record, encoder, scratch) = (received.record(), &writer.encoder, &mut self.scratch);
         let encode = |rows: &mut Vec<u8>| encoder.encode(&record, now_ms, scratch, rows);
-        if owned.partition.accept(now, record.offset, encoder.estimate(&record), encode) {
+        let estimate = encoder.estimate(&record);
+        self.turns.bytes += estimate;
+        if owned.partition.accept(now, record.offset, estimate, encode) {
             let id = owned.partition.epoch().assignment;
             self.update(id, |_| {});
             self.check_memory(now, id);
@@ -189,6 +198,7 @@ impl<'a> Task<'a> {
         let tick = self.tick;
         self.update_all(|partition| partition.tick(now, tick));
         self.relieve_memory();
+        self.take_turns();
         if now >= self.next_report {
             self.next_report = now + report::INTERVAL;
             self.publish_status();

@@ -23,6 +23,9 @@ pub(super) struct Owned {
     /// Or why the topic has no route.
     pub writer: Result<Writer, String>,
     pub stream: Option<StreamHandle>,
+    /// Paused to give others a turn.
+    pub resting: bool,
+    pub read_before_turn: Option<i64>,
 }
 
 #[derive(Default)]

@@ -51,20 +51,18 @@ impl Task<'_> {
         if self.blocked.is_some() && self.partitions.iter().any(|owned| self.is_starved(owned)) {
             self.pause_crowded();
         }
-        self.update_all(|partition| {
-            if partition.is_paused() && partition.account().has_room() {
-                partition.set_paused(false);
-            }
-        });
+        let may_resume = |owned: &Owned| {
+            owned.partition.is_paused() && !owned.resting && owned.partition.account().has_room()
+        };
+        for id in self.partitions.ids_where(may_resume) {
+            self.update(id, |partition| partition.set_paused(false));
+        }
     }
 
     /// Whether a partition has records waiting in Kafka and nothing at its destination.
     fn is_starved(&self, owned: &Owned) -> bool {
-        let partition = &owned.partition;
-        partition.is_fetching()
-            && partition.account().sealed() == 0
-            && partition.account().has_room()
-            && partition.positions().is_some_and(|at| self.member.known_end(&owned.name) > at.read)
+        let account = owned.partition.account();
+        account.sealed() == 0 && account.has_room() && self.has_backlog(owned)
     }
 
     fn pause_crowded(&mut self) {

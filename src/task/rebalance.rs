@@ -95,7 +95,14 @@ impl Task<'_> {
             encoder: Encoder::new(&route, &name.topic, name.partition, limits),
             route,
         });
-        Owned { name, partition: Partition::new(id, rules, account), writer, stream: None }
+        Owned {
+            name,
+            partition: Partition::new(id, rules, account),
+            writer,
+            stream: None,
+            resting: false,
+            read_before_turn: None,
+        }
     }
 
     pub(super) fn revoke(

@@ -79,6 +79,13 @@ impl Task<'_> {
         self.update(id, |partition| partition.handle(now, partition.epoch(), event));
     }
 
+    fn start_fetching(&mut self, id: Id) {
+        if let Some(owned) = self.partitions.get_mut(id) {
+            owned.read_before_turn = owned.partition.fetch_from();
+            owned.partition.fetch_started();
+        }
+    }
+
     pub(super) fn pause_and_fetch(&mut self, now: Instant) {
         if !self.pending.pause.is_empty()
             && let Err(error) = self.member.pause(&std::mem::take(&mut self.pending.pause))
@@ -106,7 +113,7 @@ impl Task<'_> {
         });
         for (id, worked) in ids.into_iter().zip(worked) {
             if worked {
-                self.update(id, Partition::fetch_started);
+                self.start_fetching(id);
             } else {
                 self.pending.fetch.push(id);
                 self.pending.not_before = Some(now + SEEK_RETRY);

@@ -1,5 +1,10 @@
 //! `buffer.memory`. The sizes at which it is hardest are in `scripts/bench memory`.
 
+use std::io::{Read, Write};
+use std::net::{Shutdown, TcpListener, TcpStream};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
 use serde_json::json;
 
 use crate::support::emulator::Emulator;
@@ -15,10 +20,11 @@ fn padded(offset: i64) -> String {
 fn a_compressed_backlog_and_a_stalled_destination_stay_within_the_budget() {
     let mut rig = Rig::with(Kafka::real(), Emulator::start(&["--discard"]));
     let topic = rig.set("kafka.tasks = 4").topic(200);
-    // A gigabyte of rows, which zstd packs more than twentyfold.
+    // A gigabyte of rows, which zstd packs about twentyfold.
+    let noisy = |offset| format!(r#"{{"N":{offset},"PAD":"{:<300x}"}}"#, fastrand::u64(..));
     let producer =
         producer(&rig.kafka.address, &[("compression.type", "zstd"), ("linger.ms", "100")]);
-    produce_through(&producer, &topic, 0..200, 0..10_000, padded);
+    produce_through(&producer, &topic, 0..200, 0..10_000, noisy);
     rig.emulator.fault(json!({"do": "hold"}));
     let sink = rig.start();
     wait_eq(200, || sink.count_in_state("paused"));
@@ -65,12 +71,51 @@ fn a_stalled_table_does_not_starve_another() {
 
 #[test]
 #[ignore = "needs Apache Kafka"]
-fn a_slow_destination_does_not_cause_records_to_be_fetched_twice() {
-    let mut rig = Rig::new(Kafka::real());
-    let topic = rig.set("buffer.memory = '48MiB'").topic(6);
-    rig.kafka.produce_with(&topic, 0..6, 0..40_000, padded);
-    rig.emulator.fault(json!({"do": "delay", "delay": "300ms"}));
-    let sink = rig.start();
-    rig.expect_exactly(&topic, 0..40_000);
-    assert_eq!(sink.metric("sinkd_pauses_total", &[]), Some(0));
+fn behind_a_slow_destination_little_is_fetched_twice_and_no_partition_starves() {
+    let relay = TcpListener::bind("127.0.0.1:0").unwrap();
+    let (advertised, fetched) = (relay.local_addr().unwrap(), Arc::<AtomicU64>::default());
+    let mut rig = Rig::new(Kafka::private(|port, _| {
+        count_replies(relay, port, fetched.clone());
+        vec![format!("advertised.listeners=PLAINTEXT://{advertised}")]
+    }));
+    let (hot, quiet) = (rig.set("buffer.memory = '48MiB'").topic(3), rig.topic(3));
+    rig.kafka.produce_with(&hot, 0..3, 0..150_000, padded);
+    rig.kafka.produce_with(&quiet, 0..3, 0..10, padded);
+    rig.emulator.fault(json!({"do": "delay", "delay": "200ms"}));
+    fetched.store(0, Relaxed);
+
+    let _sink = rig.start();
+    rig.expect_exactly(&quiet, 0..10);
+    wait_until("every partition to move", || rig.commits(&hot).iter().all(|&commit| commit > 0));
+    assert!(
+        rig.commits(&hot).iter().all(|&commit| commit < 150_000),
+        "one went to its end before another began"
+    );
+    rig.expect_exactly(&hot, 0..150_000);
+    let ratio = fetched.load(Relaxed) as f64 / (450_000 * padded(99_999).len()) as f64;
+    assert!((1.0..1.3).contains(&ratio), "fetched {ratio} times what was delivered");
+}
+
+/// Relays connections to the broker on `port`, and counts the bytes that come back.
+fn count_replies(relay: TcpListener, port: u16, count: Arc<AtomicU64>) {
+    let copy = |mut from: TcpStream, mut to: TcpStream, count: Arc<AtomicU64>| {
+        std::thread::spawn(move || {
+            let mut chunk = vec![0; 1 << 16];
+            to.set_nodelay(true).unwrap();
+            while let Ok(length @ 1..) = from.read(&mut chunk)
+                && to.write_all(&chunk[..length]).is_ok()
+            {
+                count.fetch_add(length as u64, Relaxed);
+            }
+            let _ = to.shutdown(Shutdown::Both);
+        })
+    };
+    std::thread::spawn(move || {
+        for client in relay.incoming().flatten() {
+            if let Ok(broker) = TcpStream::connect(("127.0.0.1", port)) {
+                copy(client.try_clone().unwrap(), broker.try_clone().unwrap(), Arc::default());
+                copy(broker, client, count.clone());
+            }
+        }
+    });
 }
