@@ -104,6 +104,10 @@ impl Account {
         self.claim() >= self.free()
     }
 
+    pub fn is_table_crowded(&self) -> bool {
+        self.target.load(Relaxed) >= self.free()
+    }
+
     /// The low-water mark, far enough below that fetching again is worth its cost.
     pub fn has_room(&self) -> bool {
         self.claim() * 3 < self.free()

@@ -50,7 +50,7 @@ enum Command {
     /// Try everything that the sink will need, and print where each topic goes. Changes nothing
     Check(check::Args),
     /// Run a local Snowpipe Streaming service on SQLite
-    Emulator(emulator::Args),
+    Emulator(Box<emulator::Args>),
 }
 
 /// Runs the command that the process was started with.
@@ -68,7 +68,7 @@ pub fn main() -> ExitCode {
         (Some(path), None) => run::run(&path),
         (None, Some(Command::Demo(args))) => block_on(usize::MAX, demo::run(args)),
         (None, Some(Command::Check(args))) => block_on(1, check::run(args)),
-        (None, Some(Command::Emulator(args))) => block_on(usize::MAX, emulator::run(args)),
+        (None, Some(Command::Emulator(args))) => block_on(usize::MAX, emulator::run(*args)),
         _ => {
             let advice = "give either --config FILE to run the sink, or a command followed by its own options";
             Cli::command().error(clap::error::ErrorKind::ArgumentConflict, advice).exit()

@@ -136,9 +136,12 @@ impl<'a> Task<'a> {
             self.pause_and_fetch(now);
 
             if let Some(wait) = self.wait_for_memory(now) {
-                self.sleep(wait);
+                let slept = self.sleep(wait);
+                if self.is_blocked_by_one_partition() {
+                    self.turns.spare += slept;
+                }
             } else if !self.read(now)? {
-                self.turns.idle += self.sleep(self.pending.retry_in().unwrap_or(LONGEST_TICK));
+                self.turns.spare += self.sleep(self.pending.retry_in().unwrap_or(LONGEST_TICK));
             }
         }
     }

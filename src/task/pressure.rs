@@ -45,6 +45,12 @@ impl Task<'_> {
         Some(LOOK_AGAIN)
     }
 
+    /// Whether the wait is for one partition's cap, so that others could be taking records.
+    pub(super) fn is_blocked_by_one_partition(&self) -> bool {
+        let blocking = self.blocked.as_ref().and_then(|blocked| self.partitions.get(blocked.on));
+        blocking.is_some_and(|owned| !owned.partition.account().is_table_crowded())
+    }
+
     /// On every tick.
     pub(super) fn relieve_memory(&mut self) {
         self.flush_largest_buffers();

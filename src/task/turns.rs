@@ -17,20 +17,20 @@ pub(super) struct Turns {
     length: usize,
     /// Of records read in this turn.
     pub bytes: usize,
-    /// Time since the last tick with nothing to read.
-    pub idle: Duration,
+    /// Time since the last tick in which more partitions could have been read.
+    pub spare: Duration,
 }
 
 impl Turns {
     pub fn new(shares: Shares) -> Self {
-        Self { length: shares.prefetch * QUEUES_PER_TURN, bytes: 0, idle: Duration::ZERO }
+        Self { length: shares.prefetch * QUEUES_PER_TURN, bytes: 0, spare: Duration::ZERO }
     }
 }
 
 impl Task<'_> {
     /// On every tick.
     pub(super) fn take_turns(&mut self) {
-        let has_time_to_spare = std::mem::take(&mut self.turns.idle) > self.tick / 2;
+        let has_time_to_spare = std::mem::take(&mut self.turns.spare) > self.tick / 2;
         let turn_is_over = self.turns.bytes >= self.turns.length;
         let was_served =
             |owned: &Owned| owned.partition.positions().map(|at| at.read) != owned.read_before_turn;
