@@ -47,7 +47,7 @@ struct Cli {
 enum Command {
     /// Run a broker, the emulator, made-up sales and the sink in one process, with no set-up
     Demo(demo::Args),
-    /// Try everything that the sink will need, and print where each topic goes. Changes nothing
+    /// Try everything that the sink will need, and print where each topic goes. Writes no rows
     Check(check::Args),
     /// Run a local Snowpipe Streaming service on SQLite
     Emulator(Box<emulator::Args>),

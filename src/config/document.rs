@@ -135,6 +135,13 @@ fn flatten(prefix: &str, table: Map<String, Value>) -> Vec<(String, Value)> {
     entries.collect()
 }
 
+/// A reminder, for an error, that the file is not the only source.
+pub(super) fn overrides_in_force(environment: &Environment) -> Option<String> {
+    let names = environment.keys().filter(|name| overridden_path(name).is_some());
+    let names: Vec<&str> = names.map(String::as_str).collect();
+    (!names.is_empty()).then(|| format!("The environment also sets {}", names.join(", ")))
+}
+
 /// Names without `__` are left alone: Kubernetes sets `SINKD_PORT` for a service called sinkd.
 fn overridden_path(variable: &str) -> Option<Vec<String>> {
     let key = variable.strip_prefix("SINKD_")?.to_lowercase();

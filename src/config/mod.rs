@@ -93,6 +93,7 @@ impl Config {
             Ok(config) => Ok((config, problems)),
             Err(error) => {
                 problems.push(error.0);
+                problems.extend(document::overrides_in_force(&environment));
                 Err(ConfigError(format!("{}: {}", path.display(), problems.join("\n"))))
             }
         }

@@ -134,6 +134,10 @@ impl Routes {
         Ok(Self { defaults, rules, database, schema })
     }
 
+    pub fn listed_topics(&self) -> impl Iterator<Item = &str> {
+        self.rules.iter().flat_map(|rule| &rule.topics).map(String::as_str)
+    }
+
     pub fn resolve(&self, topic: &str) -> Result<Route, ConfigError> {
         let defaults = &self.defaults;
         let rule = self.rules.iter().find(|rule| rule.matches(topic)).unwrap_or(defaults);

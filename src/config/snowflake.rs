@@ -103,6 +103,10 @@ impl Snowflake {
             (1000..=MAX_REQUEST_BYTES).contains(&section.max_request_size),
             "snowflake.max_request_size must be from \"1KB\" to Snowflake's limit of \"4MB\""
         );
+        require!(
+            section.ca_file.as_deref().is_none_or(is_path),
+            "snowflake.ca_file holds PEM text; save it in a file, and give the path"
+        );
         let snowflake = Self {
             account,
             url: url.map_or_else(|| parse_url(&host), Ok)?,
@@ -188,14 +192,18 @@ fn parse_account(written: &str) -> Result<(String, String), ConfigError> {
     Ok((labels[0].to_uppercase(), labels.join(".").replace('_', "-") + domain))
 }
 
+/// Errors quote a path, so a key must not be taken for one.
+fn is_path(text: &str) -> bool {
+    !text.contains("-----") && text.len() < 1000
+}
+
 fn login(section: &Section, folder: &Path) -> Result<Login, ConfigError> {
     let passphrase = section.private_key_passphrase.clone();
     match (&section.private_key, &section.private_key_file, &section.oauth_token_file) {
         (Some(text), None, None) => Ok(Login::Key { text: text.clone(), passphrase }),
         (None, Some(path), None) => {
-            // Errors quote a path, so a key must not be taken for one.
             require!(
-                !path.contains("-----") && path.len() < 1000,
+                is_path(path),
                 "snowflake.private_key_file holds a key, not a path; put it in snowflake.private_key"
             );
             Ok(Login::KeyFile { path: document::locate(folder, path), passphrase })

@@ -6,7 +6,7 @@ use std::time::Duration;
 use tokio::task::spawn_blocking;
 
 use super::first_start;
-use crate::kafka::{Catalog, KafkaError};
+use crate::kafka::{Catalog, KafkaError, describe_error};
 use crate::observe::{idle_tasks_advice, warn_sparingly};
 use crate::task::Shared;
 
@@ -15,30 +15,34 @@ const RETRY: Duration = Duration::from_secs(1);
 pub(super) async fn run(shared: Arc<Shared>) -> anyhow::Result<()> {
     let interval = shared.config.kafka.discovery_interval;
     let mut started = false;
-    let mut last_counts = Vec::new();
+    let mut last_counts = Counts::default();
+    // On show in the status until the next round replaces them.
+    let mut _troubles = Vec::new();
+    let show = |cause, detail| shared.status.trouble("Kafka".into(), cause, detail);
     loop {
         let looker = shared.clone();
         let catalog = match spawn_blocking(move || look(&looker)).await? {
             Ok(catalog) => Arc::new(catalog),
             Err(error) => {
-                let brokers = shared.config.kafka.brokers.join(",");
-                warn_sparingly(
-                    "discovery",
-                    &format!("cannot look up topics at {brokers}; retrying: {error}"),
-                );
+                let (brokers, error) =
+                    (shared.config.kafka.brokers.join(","), describe_error(&error));
+                _troubles = vec![show(
+                    "unreachable",
+                    format!("cannot look up topics at {brokers}; retrying: {error}"),
+                )];
                 tokio::time::sleep(RETRY.min(interval)).await;
                 continue;
             }
         };
-        for problem in &catalog.problems {
-            warn_sparingly(problem, problem);
-        }
+        _troubles = Vec::from_iter(
+            (!catalog.problems.is_empty()).then(|| show("topics", catalog.problems.join(". "))),
+        );
         // The tasks join the group only once they have a catalog.
         if !started && let Err(error) = first_start::choose_position(&shared, &catalog).await {
-            warn_sparingly(
-                "first start",
-                &format!("cannot settle where to start; retrying: {error:#}"),
-            );
+            _troubles.push(show(
+                "first_start",
+                format!("cannot settle where to start; retrying: {error:#}"),
+            ));
             tokio::time::sleep(RETRY).await;
             continue;
         }
@@ -79,15 +83,17 @@ fn log_new_topics(earlier: &Catalog, catalog: &Catalog) {
     }
 }
 
+/// The partitions of each task, and of each topic.
+type Counts = (Vec<usize>, Vec<usize>);
+
 /// Warns once the counts have stood still for a round, so that a rebalance is not taken for it.
-fn warn_of_idle_tasks(shared: &Shared, catalog: &Catalog, last_counts: &[usize]) -> Vec<usize> {
+fn warn_of_idle_tasks(shared: &Shared, catalog: &Catalog, last_counts: &Counts) -> Counts {
     if !shared.status.all_joined() {
-        return Vec::new();
+        return Counts::default();
     }
-    let counts: Vec<usize> = shared.status.tasks().iter().map(Vec::len).collect();
-    if counts == last_counts
-        && let Some(advice) =
-            idle_tasks_advice(shared.config.kafka.assignor, &counts, &catalog.partition_counts())
+    let counts = (shared.status.tasks().iter().map(Vec::len).collect(), catalog.partition_counts());
+    if counts == *last_counts
+        && let Some(advice) = idle_tasks_advice(shared.config.kafka.assignor, &counts.0, &counts.1)
     {
         warn_sparingly("idle tasks", &advice);
     }

@@ -23,16 +23,20 @@ pub(super) async fn choose_position(
     if shared.config.kafka.start == Start::Earliest || partitions.is_empty() {
         return Ok(());
     }
+    let is_new = |shared: &Shared, partitions: &[TopicPartition]| -> anyhow::Result<bool> {
+        Ok(shared.admin.committed(partitions)?.is_empty()
+            && !shared.admin.has_commits(&shared.config.kafka.group)?)
+    };
     let (looker, asked) = (shared.clone(), partitions.clone());
-    if !spawn_blocking(move || looker.admin.committed(&asked)).await??.is_empty() {
+    if !spawn_blocking(move || is_new(&looker, &asked)).await?? {
         return Ok(());
     }
-    // The group's offsets expire after a week unused, and channels' tokens last longer.
+    // The group's offsets expire after a week unused, or go with their topic. Channels outlast that.
     let sources = partitions.iter().cloned().filter_map(|TopicPartition { topic, partition }| {
         let route = catalog.topics.get(&topic)?.route.clone().ok()?;
         Some(Source { topic, partition, task: 0, route })
     });
-    if shared.destinations.any_position(sources.collect()).await? {
+    if shared.destinations.has_history(sources.collect()).await? {
         return Ok(());
     }
     let (shared, catalog) = (shared.clone(), catalog.clone());
@@ -41,18 +45,16 @@ pub(super) async fn choose_position(
         let ends = partitions.iter().map(|name| {
             let offset = logs.get(name).with_context(|| format!("{name} has no leader"))?.end;
             let identity = catalog.topics[&name.topic].topic.identity.clone();
-            Ok((name.clone(), Checkpoint { offset, stage: Stage::Start, identity }))
+            Ok((name.clone(), Checkpoint { offset, stage: Stage::Start, identity, void: None }))
         });
         let ends: Vec<_> = ends.collect::<anyhow::Result<_>>()?;
-        if shared.admin.committed(&partitions)?.is_empty() {
+        if is_new(&shared, &partitions)? {
             shared
                 .admin
                 .commit_from_outside(&ends)
                 .context("the group has members, or may not be written to")?;
-            tracing::info!(
-                "first start: committed the end of {} partitions, as kafka.start is \"latest\"",
-                ends.len()
-            );
+let passed: i64 = logs.values().map(|log| log.end - log.start).sum();
+tracing::warn!("the group has no offsets and kafka.start is \"latest\", so {passed} existing records are passed over");
         }
         Ok(())
     })

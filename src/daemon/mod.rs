@@ -112,6 +112,7 @@ impl Daemon {
         };
         tracing::info!("stopping: flushing, committing and leaving the group");
         self.shared.stopping.store(true, Relaxed);
+        self.shared.status.set_stopping();
         let deadline = self.shared.config.kafka.drain_timeout + task::LAST_COMMIT + LEAVE_TIMEOUT;
         let all_ended = async {
             while let Some(ended) = self.ended.recv().await {
@@ -153,6 +154,19 @@ fn notes(config: &Config) -> Vec<String> {
     }
     if config.errors.dead_letter_topic.is_some() && config.errors.tolerance == Tolerance::None {
         notes.push("errors.dead_letter_topic is not used unless errors.tolerance = \"all\"".into());
+    }
+    for topic in config.routes.listed_topics().filter(|topic| !config.reads(topic)) {
+        notes.push(format!("a [[route]] lists topic {topic}, which [kafka] does not read"));
+    }
+    for name in std::env::vars_os().filter_map(|(name, _)| name.into_string().ok()) {
+        let section = ["KAFKA", "BUFFER", "SNOWFLAKE", "DEFAULTS", "ERRORS"]
+            .iter()
+            .find(|section| name.starts_with(&format!("SINKD_{section}_")));
+        if let Some(section) = section.filter(|_| !name.contains("__")) {
+            notes.push(format!(
+                "{name} is ignored: a setting takes two underscores after SINKD_{section}"
+            ));
+        }
     }
     notes
 }

@@ -10,7 +10,8 @@ use anyhow::Context;
 use crate::config::{Assignor, Config, ConfigError, Route, Target};
 use crate::destination::table::{judge, not_recreated};
 use crate::kafka::{
-    Admin, Catalog, DeadLetterProducer, ErrorCode, Member, TopicPartition, table_is_new,
+    Admin, Catalog, DeadLetterProducer, ErrorCode, Member, TopicPartition, describe_error,
+    table_is_new,
 };
 use crate::memory::{Budget, Shares};
 use crate::observe::idle_tasks_advice;
@@ -99,8 +100,7 @@ fn check_kafka(config: &Config, report: Report) -> anyhow::Result<Cluster> {
     config.errors.dead_letters().map(|_| DeadLetterProducer::new(config)).transpose()?;
     let admin = Admin::new(config)?;
     let (brokers, group) = (config.kafka.brokers.join(","), &config.kafka.group);
-    let catalog = Catalog::discover(&admin, config, &Catalog::default())
-        .with_context(|| format!("no answer from Kafka at {brokers}; check kafka.brokers and the security settings in [kafka.client]"))?;
+    let catalog = Catalog::discover(&admin, config, &Catalog::default()).map_err(|error| anyhow::Error::msg(describe_error(&error))).with_context(|| format!("no answer from Kafka at {brokers}; check kafka.brokers and the security settings in [kafka.client]"))?;
     let partitions = catalog.partitions();
     report(
         Verdict::Passed,

@@ -52,15 +52,16 @@ impl DeadLetters {
             loop {
                 let mut batch = incoming.recv().await.ok_or_else(closed)?;
                 let letters = std::mem::take(&mut batch.dead_letters);
-                if let Some(first) = letters.first() {
-                    Box::pin(self.write(&source, &letters)).await.map_err(|error| {
-                        Stop::Hold(format!(
-                            "the bad record at offset {} cannot be written to the dead-letter topic \
-                             {}: {error}. Check that the topic exists and may be written to; the \
-                             partition then resumes by itself",
-                            first.offset, self.topic
-                        ))
-                    })?;
+                if let Some(first) = letters.first()
+                    && let Err(error) = Box::pin(self.write(&source, &letters)).await
+                {
+                    self.producer.doubt_topic().await;
+                    return Err(Stop::Hold(format!(
+                        "the bad record at offset {} cannot be written to the dead-letter topic {}: \
+                         {error}. Check that the topic exists and may be written to; the partition \
+                         then resumes by itself",
+                        first.offset, self.topic
+                    )));
                 }
                 // A destination that has gone is about to say why.
                 let _ = screened.send(batch);
@@ -69,7 +70,7 @@ impl DeadLetters {
     }
 
     async fn write(&self, source: &Source, letters: &[BadRecord]) -> Result<(), KafkaError> {
-        self.producer.create_topic_once(&self.topic).await;
+        self.producer.ensure_topic(&self.topic).await;
         let mut sent = Vec::with_capacity(letters.len());
         for letter in letters {
             sent.push(self.produce(source, letter, Form::Whole).await);

@@ -79,13 +79,13 @@ impl Destinations {
         })
     }
 
-    /// Whether a destination that keeps its own position has one for any of these partitions.
-    pub async fn any_position(
+    /// Whether a destination that keeps its own position has served any of these partitions.
+    pub async fn has_history(
         &self,
         mut sources: Vec<Source>,
     ) -> Result<bool, crate::snowflake::Error> {
         sources.retain(|source| source.route.destination == DestinationKind::Named);
-        self.named.any_token(&sources).await
+        self.named.has_history(&sources).await
     }
 
     /// Starts a stream, which lasts until the handle is dropped.

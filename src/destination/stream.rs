@@ -138,9 +138,9 @@ impl StreamHandle {
 
     // A stream that has ended takes neither of these, and has sent the event that says so.
 
-    pub fn claimed(&mut self, position: i64) {
+    pub fn claimed(&mut self, position: i64, at: Instant) {
         if let Some(claim) = self.claim.take() {
-            let _ = claim.send(Claim { position, at: Instant::now() });
+            let _ = claim.send(Claim { position, at });
         }
     }
 

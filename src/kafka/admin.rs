@@ -11,12 +11,15 @@ use rdkafka::error::{KafkaError, KafkaResult};
 use rdkafka::{Offset, TopicPartitionList};
 
 use super::context::Context;
-use super::native::{commit_metadata, describe_topics};
+use super::native::{commit_metadata, describe_topics, group_has_offsets};
 use super::{ErrorCode, settings};
 use crate::config::{Config, ConfigError};
 use crate::partition::{Checkpoint, Identity};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
+
+/// librdkafka matches a reply to its request in quadratic time.
+const PARTITIONS_PER_LOOK_UP: usize = 200;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) struct TopicPartition {
@@ -141,23 +144,24 @@ impl Admin {
         &self,
         partitions: &[TopicPartition],
     ) -> KafkaResult<HashMap<TopicPartition, Range<i64>>> {
-        if partitions.is_empty() {
-            return Ok(HashMap::new());
-        }
-        let edge = |edge| self.0.offsets_for_times(list_at(partitions, edge), TIMEOUT);
-        let (starts, ends) = (edge(Offset::Beginning)?, edge(Offset::End)?);
-        let logs = partitions.iter().zip(starts.elements()).zip(ends.elements()).filter_map(
-            |((name, start), end)| match (
-                start.error().map(|()| start.offset()),
-                end.error().map(|()| end.offset()),
-            ) {
-                (Ok(Offset::Offset(start)), Ok(Offset::Offset(end))) => {
-                    Some((name.clone(), start..end))
+        let mut logs = HashMap::new();
+        for names in partitions.chunks(PARTITIONS_PER_LOOK_UP) {
+            let edge = |edge| self.0.offsets_for_times(list_at(names, edge), TIMEOUT);
+            let (starts, ends) = (edge(Offset::Beginning)?, edge(Offset::End)?);
+            for ((name, start), end) in names.iter().zip(starts.elements()).zip(ends.elements()) {
+                let [start, end] = [start, end].map(|edge| edge.error().map(|()| edge.offset()));
+                if let (Ok(Offset::Offset(start)), Ok(Offset::Offset(end))) = (start, end) {
+                    logs.insert(name.clone(), start..end);
                 }
-                _ => None,
-            },
-        );
-        Ok(logs.collect())
+            }
+        }
+        Ok(logs)
+    }
+
+    /// Whether the group has an offset for any topic at all.
+    pub fn has_commits(&self, group: &str) -> KafkaResult<bool> {
+        group_has_offsets(self.0.client().native_client(), group, TIMEOUT)
+            .map_err(KafkaError::OffsetFetch)
     }
 
     /// The brokers accept this only while the group has no members.

@@ -20,3 +20,8 @@ pub(crate) use native::{CommitOutcome, Polled, Received, with_header};
 pub(crate) use producer::{DeadLetterProducer, is_too_large};
 pub(crate) use rdkafka::error::{KafkaError, RDKafkaErrorCode as ErrorCode};
 pub(crate) use settings::ignored_properties;
+
+/// The code alone, which the crate's own wording gives twice.
+pub(crate) fn describe_error(error: &KafkaError) -> String {
+    error.rdkafka_error_code().map_or_else(|| error.to_string(), |code| code.to_string())
+}

@@ -5,7 +5,7 @@ use std::time::Duration;
 use rdkafka::ClientConfig;
 use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
 use rdkafka::producer::{DeliveryFuture, FutureProducer, FutureRecord};
-use tokio::sync::OnceCell;
+use tokio::sync::Mutex;
 
 use super::context::Context;
 use super::{ErrorCode, KafkaError, settings};
@@ -18,7 +18,7 @@ type Letter<'a> = FutureRecord<'a, [u8], [u8]>;
 pub(crate) struct DeadLetterProducer {
     producer: FutureProducer<Context>,
     settings: ClientConfig,
-    topic_created: OnceCell<()>,
+    tried_creating: Mutex<bool>,
 }
 
 impl DeadLetterProducer {
@@ -27,28 +27,32 @@ impl DeadLetterProducer {
         Ok(Self {
             producer: settings::create(&settings)?,
             settings,
-            topic_created: OnceCell::new(),
+            tried_creating: Mutex::default(),
         })
     }
 
-    /// Creates the topic with one partition, as Kafka Connect does. A failure is no matter here:
-    /// either the topic exists, or the write says that it doesn't.
-    pub async fn create_topic_once(&self, topic: &str) {
-        let create = async || {
-            let Ok(admin) = settings::create::<AdminClient<Context>>(&self.settings) else {
-                return;
-            };
-            let wanted = [NewTopic::new(topic, 1, TopicReplication::Fixed(-1))];
-            let results = admin
-                .create_topics(&wanted, &AdminOptions::new().request_timeout(Some(CREATE_TIMEOUT)))
-                .await;
-            if results.is_ok_and(|results| results.iter().all(Result::is_ok)) {
-                tracing::info!("created the dead-letter topic {topic}");
-            }
-            // Dropping it waits for its thread.
-            tokio::task::spawn_blocking(move || drop(admin));
-        };
-        self.topic_created.get_or_init(create).await;
+    /// Creates the topic with one partition, as Kafka Connect does, before the first write and after
+    /// one that failed. A failure here is no matter: the topic exists, or the write will say.
+    pub async fn ensure_topic(&self, topic: &str) {
+        let mut tried = self.tried_creating.lock().await;
+        if *tried {
+            return;
+        }
+        let Ok(admin) = settings::create::<AdminClient<Context>>(&self.settings) else { return };
+        let wanted = [NewTopic::new(topic, 1, TopicReplication::Fixed(-1))];
+        let results = admin
+            .create_topics(&wanted, &AdminOptions::new().request_timeout(Some(CREATE_TIMEOUT)))
+            .await;
+        if results.is_ok_and(|results| results.iter().all(Result::is_ok)) {
+            tracing::info!("created the dead-letter topic {topic}");
+        }
+        *tried = true;
+        // Dropping it waits for its thread.
+        tokio::task::spawn_blocking(move || drop(admin));
+    }
+
+    pub async fn doubt_topic(&self) {
+        *self.tried_creating.lock().await = false;
     }
 
     #[expect(clippy::result_large_err, reason = "a full queue hands the record back")]

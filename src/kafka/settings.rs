@@ -46,6 +46,10 @@ fn consumer(config: &Config, role: &str, defaults: &[(&str, String)]) -> ClientC
         .set("enable.auto.commit", "false")
         .set("enable.auto.offset.store", "false")
         .set("auto.offset.reset", "error");
+    // librdkafka wants this no larger than a fetch. It limits dead letters, not what is read.
+    let fetch: usize =
+        client.get("fetch.max.bytes").and_then(|bytes| bytes.parse().ok()).unwrap_or(usize::MAX);
+    client.set("message.max.bytes", fetch.clamp(1000, 1_000_000).to_string());
     client
 }
 
@@ -56,8 +60,6 @@ pub(super) fn member(config: &Config, task: usize) -> ClientConfig {
         ("fetch.max.bytes", shares.fetch.to_string()),
         // Lets a fetch serve several partitions, which named channels need to reach full speed.
         ("max.partition.fetch.bytes", shares.fetch.min(256 * 1024).to_string()),
-        // librdkafka wants this no larger. It does not limit the records that are read.
-        ("message.max.bytes", shares.fetch.min(1_000_000).to_string()),
         // The default of a second, after each time the queue was full, would idle a small queue.
         ("fetch.queue.backoff.ms", "5".into()),
         // A fetch for quiet partitions keeps busy ones waiting this long.
@@ -106,6 +108,8 @@ pub(super) fn dead_letters(config: &Config) -> ClientConfig {
         client.get("message.max.bytes").and_then(|bytes| bytes.parse().ok()).unwrap_or(1_000_000);
     client
         .set("acks", "all")
+        // A broker refuses a whole batch as too large, which must not be blamed on a small record.
+        .set("batch.num.messages", "1")
         // The queue has to hold one message of the largest size, or that would wait for ever.
         .set("queue.buffering.max.kbytes", (queue_bytes.max(largest) / 1024 + 1).to_string())
         .set("queue.buffering.max.messages", (queue_bytes / 1024).to_string());
@@ -120,6 +124,9 @@ pub(super) fn create<T: FromClientConfigAndContext<Context>>(
             // Its own wording would quote the value, which may be a password.
             KafkaError::ClientConfig(_, description, property, _) => {
                 format!("[kafka.client] {property:?}: {description}. The properties are librdkafka's, not Java's")
+            }
+            other if other.to_string().contains("GSSAPI") => {
+                "[kafka.client]: set \"sasl.mechanism\" to PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512. Its default, GSSAPI, is not built in".into()
             }
             other => format!("[kafka.client]: {other}"),
         })

@@ -44,6 +44,7 @@ pub(crate) struct Status {
     troubles: Mutex<HashMap<u64, Description>>,
     next_trouble: AtomicU64,
     logged_in: AtomicBool,
+    stopping: AtomicBool,
     replays: AtomicUsize,
 }
 
@@ -70,6 +71,7 @@ impl Status {
             troubles: Mutex::default(),
             next_trouble: AtomicU64::new(0),
             logged_in: AtomicBool::new(false),
+            stopping: AtomicBool::new(false),
             replays: AtomicUsize::new(0),
         }
     }
@@ -89,6 +91,10 @@ impl Status {
 
     pub fn set_logged_in(&self) {
         self.logged_in.store(true, Relaxed);
+    }
+
+    pub fn set_stopping(&self) {
+        self.stopping.store(true, Relaxed);
     }
 
     /// A partition was let go at a stop with records read and not committed.
@@ -130,8 +136,11 @@ impl Status {
     /// An outage later on does not undo readiness: that would take the pod's metrics away.
     pub(super) fn readiness(&self) -> Result<(), String> {
         self.health()?;
+        if self.stopping.load(Relaxed) {
+            return Err("stopping".into());
+        }
         if !self.all_joined() {
-            return Err("not every task is in the group".into());
+            return Err("not every task is in the group; see /status".into());
         }
         self.logged_in
             .load(Relaxed)

@@ -50,6 +50,9 @@ pub(crate) struct Checkpoint {
     pub offset: i64,
     pub stage: Stage,
     pub identity: Identity,
+    /// A stored position that was seen past the end of this log. It stays void when the log has
+    /// grown that far, as the records before it are not the ones that were sent.
+    pub void: Option<i64>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -58,6 +61,8 @@ struct Note {
     sinkd: u32,
     stage: Stage,
     log: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    void: Option<i64>,
 }
 
 impl Checkpoint {
@@ -68,13 +73,17 @@ impl Checkpoint {
                 offset,
                 stage: note.stage,
                 identity: Identity::parse(&note.log).unwrap_or_default(),
+                void: note.void,
             },
-            Err(_) => Self { offset, stage: Stage::Rows, identity: Identity::default() },
+            Err(_) => {
+                Self { offset, stage: Stage::Rows, identity: Identity::default(), void: None }
+            }
         }
     }
 
     pub fn metadata(&self) -> String {
-        let note = Note { sinkd: 1, stage: self.stage, log: self.identity.to_string() };
+        let note =
+            Note { sinkd: 1, stage: self.stage, log: self.identity.to_string(), void: self.void };
         serde_json::to_string(&note).expect("plain fields serialise")
     }
 
@@ -93,7 +102,7 @@ mod tests {
     fn the_stored_form_is_frozen() {
         let stored = r#"{"sinkd":1,"stage":"ready","log":"cluster:topic"}"#;
         let identity = Identity { cluster: "cluster".into(), topic: "topic".into() };
-        let checkpoint = Checkpoint { offset: 7, stage: Stage::Ready, identity };
+        let checkpoint = Checkpoint { offset: 7, stage: Stage::Ready, identity, void: None };
         assert_eq!(checkpoint.metadata(), stored);
         assert_eq!(Checkpoint::read(7, stored.as_bytes()), checkpoint);
     }

@@ -111,6 +111,13 @@ pub(crate) struct Partition {
     leaving: bool,
     /// Stays through retries, until one gets somewhere.
     hold: Option<String>,
+    /// Likewise, the reason for the last rewind.
+    setback: Option<String>,
+    /// The furthest that it had read before any rewind.
+    rewound_from: i64,
+    /// A stored position that was past the end of the log at the last look.
+    suspect: Option<i64>,
+    void: Option<i64>,
     failures: u32,
     bytes_sealed: u64,
     actions: VecDeque<Action>,
@@ -136,6 +143,10 @@ impl Partition {
             awaited: None,
             leaving: false,
             hold: None,
+            setback: None,
+            rewound_from: 0,
+            suspect: None,
+            void: None,
             failures: 0,
             bytes_sealed: 0,
             actions: VecDeque::from([Action::Locate]),
@@ -163,6 +174,7 @@ impl Partition {
             }
             (Phase::Waiting { .. } | Phase::Left, _) => {}
             (_, Event::Rewind { reason }) => {
+                self.setback = Some(reason.clone());
                 self.report(Report::Rewound { reason });
                 self.restart(now, FIRST_REWIND_DELAY);
             }
@@ -298,6 +310,7 @@ impl Partition {
             offset: self.ledger.position(),
             stage: self.stage?,
             identity: self.identity.clone(),
+            void: self.void,
         };
         let claims = self.is_claiming();
         (claims || self.committed.as_ref() != Some(&checkpoint)).then_some(Commit {
@@ -307,13 +320,17 @@ impl Partition {
         })
     }
 
-    pub fn committed(&mut self, commit: Commit) {
+    /// The answer may have waited, in a frozen process, so it only vouches for `sent_at`.
+    pub fn committed(&mut self, commit: Commit, sent_at: Instant) {
         if commit.epoch.assignment != self.epoch.assignment {
             return;
         }
         if commit.claims && commit.epoch == self.epoch && self.is_claiming() {
             self.phase = Phase::Opening;
-            self.actions.push_back(Action::Open { position: commit.checkpoint.offset });
+            self.actions.push_back(Action::Open {
+                position: commit.checkpoint.offset,
+                claimed_at: sent_at,
+            });
         }
         self.committed = Some(commit.checkpoint);
     }
@@ -332,9 +349,11 @@ impl Partition {
         self.is_drained() && self.commit_due().is_none()
     }
 
-    /// What has been read since the last commit, if anything.
+    /// What has been read since the last commit, if anything. A hold has already given that back.
     pub fn uncommitted(&self) -> Option<Range<i64>> {
-        Some(self.committed.as_ref()?.offset..self.next).filter(|offsets| !offsets.is_empty())
+        let read_to =
+            if self.hold.is_some() { self.next } else { self.next.max(self.rewound_from) };
+        Some(self.committed.as_ref()?.offset..read_to).filter(|offsets| !offsets.is_empty())
     }
 
     pub fn is_fetching(&self) -> bool {
@@ -367,8 +386,9 @@ impl Partition {
         self.bytes_sealed
     }
 
-    pub fn hold_reason(&self) -> Option<&str> {
-        self.hold.as_deref()
+    /// Why it is held, or is starting again.
+    pub fn reason(&self) -> Option<&str> {
+        self.hold.as_deref().or(self.setback.as_deref().filter(|_| self.state() == State::Starting))
     }
 
     pub fn state(&self) -> State {
@@ -445,7 +465,7 @@ impl Partition {
     }
 
     fn recovered(&mut self, resumed_at: i64) {
-        self.failures = 0;
+        (self.failures, self.setback) = (0, None);
         if self.hold.take().is_some() {
             self.report(Report::Recovered { resumed_at });
         }
@@ -456,6 +476,7 @@ impl Partition {
         self.stop_fetching();
         self.actions.push_back(Action::Close);
         self.ledger.forget_open();
+        self.rewound_from = self.rewound_from.max(self.next);
         self.next = self.ledger.position();
         self.buffer = Buffer::new(&self.account);
         self.awaited = None;

@@ -1,6 +1,7 @@
 //! What a partition is told, and what it asks for.
 
 use std::ops::Range;
+use std::time::Instant;
 
 use super::{Batch, Checkpoint, Flush, Identity, Tally};
 
@@ -53,9 +54,10 @@ pub(crate) enum Action {
     Locate,
     /// Start a stream to the destination.
     Prepare(Origin),
-    /// A commit has just proved that this member owns the partition.
+    /// A commit has proved that this member owned the partition at `claimed_at`.
     Open {
         position: i64,
+        claimed_at: Instant,
     },
     Send(Batch),
     /// End the stream, abandoning what it has not confirmed.

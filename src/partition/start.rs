@@ -9,12 +9,13 @@ use crate::config::Caution;
 impl Partition {
     pub(super) fn located(&mut self, located: Located) {
         if self.identity.conflicts_with(&located.identity) {
-            self.stage = None;
+            (self.stage, self.void, self.rewound_from) = (None, None, 0);
         }
         self.committed = located.committed.filter(|commit| !commit.predates(&located.identity));
         self.identity = located.identity;
         self.log = located.log;
         if let Some(committed) = &self.committed {
+            self.void = self.void.or(committed.void);
             self.move_up_to(committed.offset, committed.stage);
         }
         self.phase = Phase::Preparing;
@@ -32,6 +33,7 @@ impl Partition {
         if self.hold_if_past_the_end(now, position) {
             return;
         }
+        self.void = None;
         if position < self.log.start {
             let lost = position..self.log.start;
             if self.rules.on_expired == Caution::Hold {
@@ -70,14 +72,22 @@ impl Partition {
     /// Reading on from there would take the records still to come for ones already sent.
     fn hold_if_past_the_end(&mut self, now: Instant, position: i64) -> bool {
         let past = position > self.log.end;
-        if past {
-            let reason = format!(
-                "the stored position {position} is past the end of the log, so the topic was \
-                 re-created or truncated, or this is another cluster. Stop sinkd and reset the \
-                 group's offsets; for a named channel also raise `generation` on the route"
-            );
-            self.hold(now, reason);
+        // Another writer may have moved a token since the end was read, so it takes two looks.
+        let suspect = std::mem::replace(&mut self.suspect, past.then_some(position));
+        if let Some(confirmed) = suspect.filter(|&suspect| suspect > self.log.end) {
+            let committed = self.stage.map(|_| self.ledger.position());
+            self.void = committed.filter(|&committed| committed > self.log.end).or(Some(confirmed));
+            self.move_up_to(committed.unwrap_or(self.log.start), Stage::Ready);
         }
-        past
+        if !past && self.void.is_none_or(|void| position < void) {
+            return false;
+        }
+        let reason = format!(
+            "the stored position {position} was past the end of the log, so the topic was \
+             re-created or truncated, or this is another cluster. Stop sinkd and reset the group's \
+             offsets; for a named channel also raise `generation` in a [[route]] for this topic"
+        );
+        self.hold(now, reason);
+        true
     }
 }

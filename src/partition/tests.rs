@@ -99,7 +99,7 @@ impl Rig {
     fn commit(&mut self) -> Option<i64> {
         let commit = self.partition.commit_due()?;
         let offset = commit.checkpoint.offset;
-        self.drive(|partition, _| partition.committed(commit));
+        self.drive(|partition, now| partition.committed(commit, now));
         Some(offset)
     }
 
@@ -218,7 +218,7 @@ fn a_commit_sent_before_the_rewind_is_no_claim() {
     rig.event(Event::Rewind { reason: "fenced".into() });
     rig.pass(SECOND);
     rig.prepare(Some(0), 0..10, Some(1));
-    rig.drive(|partition, _| partition.committed(earlier));
+    rig.drive(|partition, now| partition.committed(earlier, now));
     assert_eq!(rig.opens, 1);
 }
 
@@ -242,16 +242,56 @@ fn it_starts_at_the_further_of_token_and_commit() {
 fn a_position_outside_the_log_holds_unless_the_user_accepts_the_loss() {
     let mut past = Rig::new(|_| {});
     assert_eq!(past.start(None, 0..40, Some(90_001)), None);
-    assert!(past.partition.hold_reason().unwrap().contains("90001 is past the end"));
+    assert!(past.partition.reason().unwrap().contains("90001 was past the end"));
     assert_eq!(past.commit(), None);
 
     let mut held = Rig::new(|_| {});
     assert_eq!(held.start(Some(1000), 6000..9000, None), None);
-    assert!(held.partition.hold_reason().unwrap().contains("offsets 1000 to 5999 were deleted"));
+    assert!(held.partition.reason().unwrap().contains("offsets 1000 to 5999 were deleted"));
 
     let mut going_on = Rig::new(|rules| rules.on_expired = Caution::Continue);
     assert_eq!(going_on.start(Some(1000), 6000..9000, None), Some(6000));
     assert_eq!(going_on.reports, [Report::Expired(1000..6000)]);
+}
+
+#[test]
+fn a_position_that_was_past_the_end_stays_void_when_the_log_has_grown() {
+    let mut rig = Rig::new(|_| {});
+    for end in [40, 41] {
+        rig.prepare(None, 0..end, Some(100));
+        rig.pass(LONGEST_DELAY);
+    }
+    let stored = rig.partition.commit_due().unwrap().checkpoint;
+    assert!(stored.metadata().ends_with(r#","void":100}"#));
+
+    // After a restart: with the old channel, and with a new generation's.
+    for (resume_at, state) in [(Some(100), State::Held), (None, State::Starting)] {
+        let mut rig = Rig::new(|_| {});
+        let committed = Some(Checkpoint::read(stored.offset, stored.metadata().as_bytes()));
+        rig.event(Event::Located(Located {
+            committed,
+            log: 0..120,
+            identity: Identity::default(),
+            table_is_new: false,
+        }));
+        rig.event(Event::Prepared { resume_at });
+        assert_eq!((rig.partition.state(), rig.partition.positions().unwrap().read), (state, 0));
+    }
+
+    // One look is not enough: the token may just have moved on after the end was read.
+    let mut raced = Rig::new(|_| {});
+    raced.prepare(None, 0..99, Some(100));
+    raced.pass(SECOND);
+    assert_eq!(raced.start(None, 0..100, Some(100)), Some(100));
+}
+
+#[test]
+fn a_rewind_while_leaving_still_reports_what_will_be_replayed() {
+    let mut rig = Rig::running(|_| {});
+    rig.rows(0..50);
+    rig.drive(Partition::leave);
+    rig.event(Event::Rewind { reason: "no reply".into() });
+    assert_eq!((rig.partition.is_settled(), rig.partition.uncommitted()), (true, Some(0..50)));
 }
 
 #[test]
@@ -262,10 +302,7 @@ fn a_bad_record_holds_after_those_before_it_and_the_hold_ends_when_it_is_gone() 
     rig.rows([2]);
     assert_eq!(rig.sent(), [(0, 1)]);
     assert!(
-        rig.partition
-            .hold_reason()
-            .unwrap()
-            .starts_with("bad record at offset 1: the value is broken")
+        rig.partition.reason().unwrap().starts_with("bad record at offset 1: the value is broken")
     );
     rig.confirm(0..1);
     assert_eq!(rig.commit(), Some(1));

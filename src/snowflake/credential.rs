@@ -87,8 +87,16 @@ fn read(login: &Login) -> Result<Secret, String> {
         Login::Key { text, passphrase } => key(text.expose_secret(), passphrase)
             .map_err(|problem| format!("snowflake.private_key: {problem}")),
         Login::KeyFile { path, passphrase } => read_text(path)
+            .map_err(|problem| {
+                problem.replace("save it as UTF-8", "convert DER with `openssl pkey -inform DER`")
+            })
             .and_then(|text| key(&text, passphrase))
             .map_err(|problem| format!("snowflake.private_key_file: {problem}")),
+        // The path is not quoted, in case it is the token itself.
+        Login::OauthTokenFile(path) if !path.exists() => {
+            Err("snowflake.oauth_token_file: there is no such file; it takes a path, not the token"
+                .into())
+        }
         Login::OauthTokenFile(path) => read_text(path)
             .and_then(|text| match text.trim() {
                 token if is_token(token) => Ok(Secret::OauthToken(token.into())),

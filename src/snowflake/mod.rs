@@ -22,7 +22,7 @@ use credential::Credential;
 use error::Refusal;
 pub(crate) use error::{Error, Remedy};
 pub(crate) use sql::{TableProperties, create_table_statement};
-pub(crate) use streaming::{Append, Body, ChannelStatus, ELASTIC};
+pub(crate) use streaming::{Append, Body, ChannelStatus, ELASTIC, Opened};
 
 /// No reply that sinkd asks for comes near this.
 const MAX_REPLY_BYTES: usize = 16 * config::MIB;

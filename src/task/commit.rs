@@ -15,13 +15,14 @@ const RETRY: Duration = Duration::from_millis(100);
 
 pub(super) struct Commits {
     in_flight: Option<Vec<(Id, TopicPartition, Commit)>>,
+    sent_at: Instant,
     next_regular: Instant,
     next_look: Instant,
 }
 
 impl Commits {
     pub fn new(now: Instant) -> Self {
-        Self { in_flight: None, next_regular: now, next_look: now }
+        Self { in_flight: None, sent_at: now, next_regular: now, next_look: now }
     }
 }
 
@@ -51,6 +52,7 @@ impl Task<'_> {
         let sent =
             self.member.commit(due.iter().map(|(_, name, commit)| (name, &commit.checkpoint)));
         self.commits.in_flight = Some(due);
+        self.commits.sent_at = now;
         if let Err(code) = sent {
             self.committed(now, CommitOutcome { error: Some(code), refused: Vec::new() });
         }
@@ -58,10 +60,10 @@ impl Task<'_> {
 
     pub(super) fn committed(&mut self, now: Instant, outcome: CommitOutcome) {
         let refused: HashMap<_, _> = outcome.refused.into_iter().collect();
-        let mut failure = None;
+        let (mut failure, sent_at) = (None, self.commits.sent_at);
         for (id, name, commit) in self.commits.in_flight.take().unwrap_or_default() {
             match refused.get(&name).copied().or(outcome.error) {
-                None => self.update(id, |partition| partition.committed(commit)),
+                None => self.update(id, |partition| partition.committed(commit, sent_at)),
                 Some(code) => {
                     // The topic is deleted, or this member has been evicted.
                     if matches!(

@@ -21,7 +21,7 @@ use tokio::sync::watch;
 
 use crate::config::Config;
 use crate::destination::Destinations;
-use crate::kafka::{Admin, Catalog, ErrorCode, Fault, Member, Polled, Received};
+use crate::kafka::{Admin, Catalog, ErrorCode, Fault, Member, Polled, Received, TopicPartition};
 use crate::memory::{Budget, Shares};
 use crate::observe::{Status, warn_sparingly};
 use crate::partition::Event;
@@ -162,9 +162,7 @@ impl<'a> Task<'a> {
                 None => return Ok(polled > 0),
                 Some(Polled::Record(received)) => self.accept(now, now_ms, &received),
                 Some(Polled::End { partition, offset }) => {
-                    if let Some(id) = self.partitions.id_of(&partition) {
-                        self.update(id, |partition| partition.reached_end(now, offset));
-                    }
+                    self.reached_end(now, &partition, offset)
                 }
                 Some(Polled::Assign(partitions)) => self.assign(partitions)?,
                 Some(Polled::Revoke(partitions)) => self.revoke(now, partitions)?,
@@ -183,6 +181,7 @@ impl<'a> Task<'a> {
         let Some(owned) = self.partitions.find(received.topic(), received.partition()) else {
             return;
         };
+        owned.at_end = false;
         let Ok(writer) = &owned.writer else { return };
         let (record, encoder, scratch) = (received.record(), &writer.encoder, &mut self.scratch);
         let encode = |rows: &mut Vec<u8>| encoder.encode(&record, now_ms, scratch, rows);
@@ -192,6 +191,14 @@ impl<'a> Task<'a> {
             let id = owned.partition.epoch().assignment;
             self.update(id, |_| {});
             self.check_memory(now, id);
+        }
+    }
+
+    fn reached_end(&mut self, now: Instant, name: &TopicPartition, end: i64) {
+        if let Some(owned) = self.partitions.find(name.topic.as_bytes(), name.partition) {
+            owned.at_end = true;
+            let id = owned.partition.epoch().assignment;
+            self.update(id, |partition| partition.reached_end(now, end));
         }
     }
 
@@ -231,6 +238,7 @@ impl<'a> Task<'a> {
             self.interrupt(now, id, Event::Rewind { reason: "the topic was re-created".into() });
         }
         self.catalog = catalog;
+        self.reroute();
         Ok(())
     }
 

@@ -26,6 +26,8 @@ pub(super) struct Owned {
     /// Paused to give others a turn.
     pub resting: bool,
     pub read_before_turn: Option<i64>,
+    /// Whether the last thing polled for it was its end.
+    pub at_end: bool,
 }
 
 #[derive(Default)]

@@ -68,7 +68,7 @@ impl Task<'_> {
     /// Whether a partition has records waiting in Kafka and nothing at its destination.
     fn is_starved(&self, owned: &Owned) -> bool {
         let account = owned.partition.account();
-        account.sealed() == 0 && account.has_room() && self.has_backlog(owned)
+        account.sealed() == 0 && account.has_room() && self.backlog(owned) > 0
     }
 
     fn pause_crowded(&mut self) {

@@ -57,12 +57,7 @@ impl Task<'_> {
         }
         let gained = names.len();
         self.release(&names);
-        for name in names {
-            let id = self.partitions.new_id();
-            let owned = self.adopt(id, name);
-            self.partitions.add(owned);
-            self.update(id, |_| {});
-        }
+        names.into_iter().for_each(|name| self.adopt(name));
         if gained > 0 {
             tracing::info!(
                 task = self.id,
@@ -74,34 +69,50 @@ impl Task<'_> {
         Ok(())
     }
 
-    fn adopt(&self, id: Id, name: TopicPartition) -> Owned {
+    fn adopt(&mut self, name: TopicPartition) {
         let config = &self.shared.config;
-        // The group can hand out a topic that has just left the catalog.
-        let route = match self.catalog.topics.get(&name.topic) {
-            Some(entry) => entry.route.clone(),
-            None => config.routes.resolve(&name.topic).map(Into::into).map_err(|error| error.0),
-        };
         let rules = Rules {
             thresholds: config.buffer,
             tolerance: config.errors.tolerance,
             on_expired: config.kafka.on_expired,
         };
-        let limits = Limits {
-            row_bytes: config.snowflake.max_request_size,
-            keep_originals: config.errors.dead_letters().is_some(),
-        };
-        let account = self.shared.budget.account(route.as_ref().ok().map(|route| &route.target));
-        let writer = route.map(|route| Writer {
-            encoder: Encoder::new(&route, &name.topic, name.partition, limits),
-            route,
-        });
-        Owned {
+        let target = config.routes.resolve(&name.topic).ok().map(|route| route.target);
+        let id = self.partitions.new_id();
+        let partition = Partition::new(id, rules, self.shared.budget.account(target.as_ref()));
+        let writer = self.writer(&name);
+        self.partitions.add(Owned {
             name,
-            partition: Partition::new(id, rules, account),
+            partition,
             writer,
             stream: None,
             resting: false,
             read_before_turn: None,
+            at_end: false,
+        });
+        self.update(id, |_| {});
+    }
+
+    fn writer(&self, name: &TopicPartition) -> Result<Writer, String> {
+        let config = &self.shared.config;
+        // The group can hand out a topic that has just left the catalog.
+        let route = match self.catalog.topics.get(&name.topic) {
+            Some(entry) => entry.route.clone()?,
+            None => config.routes.resolve(&name.topic).map_err(|error| error.0)?.into(),
+        };
+        let limits = Limits {
+            row_bytes: config.snowflake.max_request_size,
+            keep_originals: config.errors.dead_letters().is_some(),
+        };
+        Ok(Writer { encoder: Encoder::new(&route, &name.topic, name.partition, limits), route })
+    }
+
+    /// A topic that clashed with another gets its route once that one has gone.
+    pub(super) fn reroute(&mut self) {
+        for id in self.partitions.ids_where(|owned| owned.writer.is_err()) {
+            let writer = self.partitions.get(id).map(|owned| self.writer(&owned.name));
+            if let Some((owned, writer)) = self.partitions.get_mut(id).zip(writer) {
+                owned.writer = writer;
+            }
         }
     }
 

@@ -61,7 +61,7 @@ impl Task<'_> {
         let partitions = self.partitions.iter().map(|owned| PartitionStatus {
             name: owned.name.clone(),
             state: owned.partition.state(),
-            reason: owned.partition.hold_reason().map(str::to_owned),
+            reason: owned.partition.reason().map(str::to_owned),
             offsets: owned.partition.positions(),
             bytes: owned.partition.bytes_sealed(),
         });

@@ -1,29 +1,50 @@
 //! Makes partitions with a backlog take turns.
 //!
 //! A fetch is filled from the first partitions in the request, and librdkafka starts its rotation
-//! again whenever its queue has been full. A task that is behind would never read the others.
-//! So after each turn, if some are still waiting, those that were served rest until all have been.
+//! again whenever its queue has been full. A task that is behind would never read the others. So
+//! after each turn, if some are still waiting, those that were served rest until all have been.
+//!
+//! Each fetch also costs the client and the broker time for every partition that it names. So when
+//! very many are waiting, they queue, and are fetched a window at a time.
 
+use std::collections::VecDeque;
 use std::time::Duration;
 
 use super::Task;
-use super::owned::Owned;
+use super::owned::{Id, Owned};
 use crate::memory::Shares;
 
 /// Resting discards one prefetch queue, so a turn is this many of them.
 const QUEUES_PER_TURN: usize = 24;
 
+const WINDOW: usize = 256;
+
+/// A partition with fewer records waiting is quicker fetched than queued.
+const WORTH_QUEUEING: i64 = 200;
+
 pub(super) struct Turns {
     length: usize,
     /// Of records read in this turn.
     pub bytes: usize,
+    bytes_at_last_tick: usize,
     /// Time since the last tick in which more partitions could have been read.
     pub spare: Duration,
+    /// Resting until their turn in this round.
+    queued: VecDeque<Id>,
+    /// Resting until the round is over.
+    served: Vec<Id>,
 }
 
 impl Turns {
     pub fn new(shares: Shares) -> Self {
-        Self { length: shares.prefetch * QUEUES_PER_TURN, bytes: 0, spare: Duration::ZERO }
+        Self {
+            length: shares.prefetch * QUEUES_PER_TURN,
+            bytes: 0,
+            bytes_at_last_tick: 0,
+            spare: Duration::ZERO,
+            queued: VecDeque::new(),
+            served: Vec::new(),
+        }
     }
 }
 
@@ -31,43 +52,82 @@ impl Task<'_> {
     /// On every tick.
     pub(super) fn take_turns(&mut self) {
         let has_time_to_spare = std::mem::take(&mut self.turns.spare) > self.tick / 2;
-        let turn_is_over = self.turns.bytes >= self.turns.length;
-        let was_served =
-            |owned: &Owned| owned.partition.positions().map(|at| at.read) != owned.read_before_turn;
-        let is_waiting = |owned: &Owned| !was_served(owned) && self.has_backlog(owned);
+        let has_read = self.turns.bytes > self.turns.bytes_at_last_tick;
+        if self.turns.bytes >= self.turns.length {
+            self.end_turn();
+        } else if self.turns.queued.is_empty() && has_time_to_spare {
+            self.end_round();
+        }
+        if !self.turns.queued.is_empty() {
+            self.move_window(has_time_to_spare && !has_read);
+        }
+        self.turns.bytes_at_last_tick = self.turns.bytes;
+    }
 
-        if has_time_to_spare || (turn_is_over && !self.partitions.iter().any(is_waiting)) {
-            for id in self.partitions.ids_where(|owned| owned.resting) {
-                self.set_resting(id, false);
-            }
-        } else if turn_is_over {
-            for id in
-                self.partitions.ids_where(|owned| was_served(owned) && self.has_backlog(owned))
-            {
+    fn end_turn(&mut self) {
+        let was_served = |owned: &Owned| read(owned) != owned.read_before_turn;
+        let waiting =
+            self.partitions.ids_where(|owned| !was_served(owned) && self.backlog(owned) > 0);
+        if waiting.is_empty() && self.turns.queued.is_empty() {
+            self.end_round();
+        } else {
+            let deep = self
+                .partitions
+                .ids_where(|owned| !was_served(owned) && self.backlog(owned) >= WORTH_QUEUEING);
+            self.retire(
+                self.partitions.ids_where(|owned| was_served(owned) && self.backlog(owned) > 0),
+            );
+            for id in deep.into_iter().skip(WINDOW) {
                 self.set_resting(id, true);
+                self.turns.queued.push_back(id);
             }
         }
-        if turn_is_over {
-            self.turns.bytes = 0;
-            for owned in self.partitions.iter_mut() {
-                owned.read_before_turn = owned.partition.positions().map(|at| at.read);
-            }
+        self.turns.bytes = 0;
+        for owned in self.partitions.iter_mut() {
+            owned.read_before_turn = read(owned);
         }
     }
 
-    /// Whether it is being fetched, and Kafka has more for it.
-    pub(super) fn has_backlog(&self, owned: &Owned) -> bool {
-        owned.partition.is_fetching()
-            && owned
-                .partition
-                .positions()
-                .is_some_and(|at| self.member.known_end(&owned.name) > at.read)
+    /// Replaces partitions that have caught up. If the window `is_stuck`, as when its partitions'
+    /// broker is away, a whole new one is added.
+    fn move_window(&mut self, is_stuck: bool) {
+        self.retire(
+            self.partitions.ids_where(|owned| owned.at_end && owned.partition.is_fetching()),
+        );
+        let active = self.partitions.iter().filter(|owned| !owned.resting && !owned.at_end).count();
+        let room = if is_stuck { WINDOW } else { WINDOW.saturating_sub(active) };
+        for id in self.turns.queued.drain(..room.min(self.turns.queued.len())).collect::<Vec<_>>() {
+            self.set_resting(id, false);
+        }
     }
 
-    fn set_resting(&mut self, id: super::owned::Id, resting: bool) {
+    fn retire(&mut self, ids: Vec<Id>) {
+        for id in ids {
+            self.set_resting(id, true);
+            self.turns.served.push(id);
+        }
+    }
+
+    fn end_round(&mut self) {
+        for id in std::mem::take(&mut self.turns.served) {
+            self.set_resting(id, false);
+        }
+    }
+
+    /// How many more records Kafka has for it, if it is being fetched.
+    pub(super) fn backlog(&self, owned: &Owned) -> i64 {
+        let read = read(owned).filter(|_| owned.partition.is_fetching());
+        read.map_or(0, |read| self.member.known_end(&owned.name) - read)
+    }
+
+    fn set_resting(&mut self, id: Id, resting: bool) {
         if let Some(owned) = self.partitions.get_mut(id) {
             owned.resting = resting;
         }
         self.update(id, |partition| partition.set_paused(resting));
     }
+}
+
+fn read(owned: &Owned) -> Option<i64> {
+    owned.partition.positions().map(|at| at.read)
 }

@@ -49,7 +49,9 @@ impl Task<'_> {
                         address.send(Letter::Event(epoch, Event::Hold { reason: reason.clone() }))
                     }
                 },
-                (Action::Open { position }, Some(stream)) => stream.claimed(position),
+                (Action::Open { position, claimed_at }, Some(stream)) => {
+                    stream.claimed(position, claimed_at)
+                }
                 (Action::Send(batch), Some(stream)) => stream.send(batch),
                 (Action::Open { .. } | Action::Send(_), None) => {
                     unreachable!("a stream is prepared before it is used")
@@ -82,6 +84,7 @@ impl Task<'_> {
     fn start_fetching(&mut self, id: Id) {
         if let Some(owned) = self.partitions.get_mut(id) {
             owned.read_before_turn = owned.partition.fetch_from();
+            owned.at_end = false;
             owned.partition.fetch_started();
         }
     }

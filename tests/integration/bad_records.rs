@@ -1,6 +1,7 @@
 //! Records that Snowflake could not store: holds, skips and dead letters.
 
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use rdkafka::Message;
 use rdkafka::message::{Header, Headers, OwnedHeaders, OwnedMessage};
@@ -8,7 +9,8 @@ use rdkafka::producer::BaseRecord;
 use rdkafka::types::{RDKafkaApiKey, RDKafkaRespErr};
 use serde_json::json;
 
-use crate::support::kafka::Kafka;
+use crate::support::kafka::{Kafka, produce_through, producer};
+use crate::support::relay::relayed_kafka;
 use crate::support::{Rig, wait_eq};
 
 const PRIVATE: &str = r#"{"email":"someone@example.com","#;
@@ -157,4 +159,55 @@ fn a_large_batch_is_split_in_order_and_a_huge_record_leaves_a_pointer() {
             (None, &b"true"[..], &b"300"[..])
         );
     }
+}
+
+#[test]
+#[ignore = "needs Apache Kafka"]
+fn only_the_letters_that_exceed_the_topics_limit_lose_their_bytes() {
+    let mut rig = Rig::new(Kafka::real());
+    let (topic, dead_letters) =
+        (rig.topic_with(1, &[("max.message.bytes", "10000000")]), rig.with_dead_letters());
+    rig.kafka.create_topic(&dead_letters, 1, &[("max.message.bytes", "3100000")]);
+    let length = |offset| [3_200_000, 3_000_000].get(offset as usize).copied().unwrap_or(20_000);
+    rig.kafka.produce_with(&topic, 0..1, 0..300, |offset| "x".repeat(length(offset)));
+    let _sink = rig.set("kafka.client.message.max.bytes = 6000000\nbuffer.size = '20MiB'").start();
+    rig.wait_for_commit(&topic, 300);
+
+    let describe = |letter: &OwnedMessage| {
+        let offset: i64 =
+            str::from_utf8(headers(letter)["__connect.errors.offset"]).unwrap().parse().unwrap();
+        (offset, letter.payload().map(<[u8]>::len))
+    };
+    let mut found: Vec<_> = rig.kafka.read(&dead_letters, 300).iter().map(describe).collect();
+    found.sort();
+    assert_eq!(
+        found,
+        Vec::from_iter((0..300).map(|offset| (offset, (offset > 0).then(|| length(offset)))))
+    );
+}
+
+#[test]
+#[ignore = "needs Apache Kafka"]
+fn a_batch_that_cannot_be_decompressed_holds_whatever_the_tolerance() {
+    static DAMAGING: AtomicBool = AtomicBool::new(true);
+    const GZIP_START: [u8; 4] = [0x1F, 0x8B, 8, 0];
+    let mut rig = Rig::new(relayed_kafka(|reply| {
+        if let Some(start) =
+            memchr::memmem::find(reply, &GZIP_START).filter(|_| DAMAGING.load(Relaxed))
+        {
+            reply[start] = 0;
+        }
+    }));
+    let topic = rig.set("errors.tolerance = 'all'").topic(1);
+    rig.kafka.produce(&topic, 0..1, 0..10);
+    let gzip = producer(&rig.kafka.address, &[("compression.type", "gzip")]);
+    produce_through(&gzip, &topic, 0..1, 10..20, |offset| {
+        format!(r#"{{"N":{offset},"PAD":"{:500}"}}"#, "")
+    });
+    rig.kafka.produce(&topic, 0..1, 20..30);
+    let sink = rig.start();
+    assert!(sink.wait_for_hold(&topic).contains("next batch cannot be read"));
+    rig.expect_exactly(&topic, 0..10);
+    DAMAGING.store(false, Relaxed);
+    rig.expect_exactly(&topic, 0..30);
 }

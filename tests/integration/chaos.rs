@@ -1,14 +1,17 @@
 //! Real processes on Apache Kafka, with everything breaking. `scripts/chaos` runs it at full size.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::time::Duration;
 
 use fastrand::Rng;
+use rdkafka::Message;
+use rdkafka::message::{Headers, OwnedMessage};
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use serde_json::json;
 
 use crate::rebalancing::ASSIGNORS;
-use crate::support::census::Faults;
+use crate::support::census::{Census, Faults};
 use crate::support::emulator::Emulator;
 use crate::support::kafka::{Kafka, producer, send};
 use crate::support::sink::Sink;
@@ -20,6 +23,11 @@ const DAEMONS: usize = 3;
 /// Each step's records are spread over about this long, so that its fault meets them in flight.
 const STEP: Duration = Duration::from_secs(2);
 const SLICES: i64 = 40;
+
+/// Some records are broken, and have to reach the dead-letter topic instead of the table.
+fn is_bad(offset: i64) -> bool {
+    offset % 499 == 100
+}
 
 #[derive(Clone, Copy, Debug)]
 enum Step {
@@ -93,6 +101,7 @@ struct Run {
     rig: Rig,
     /// Named, then elastic.
     topics: [String; 2],
+    dead_letters: String,
     random: Rng,
     per_step: i64,
     end: i64,
@@ -107,6 +116,10 @@ impl Run {
              route = [{{ topics = '{}', destination = 'named' }}]",
             topics[0]
         ));
+        let dead_letters = rig.with_dead_letters();
+        rig.kafka.create_topic(&dead_letters, 1, &[]);
+        // Long enough for a broker to restart, so that no partition is held meanwhile.
+        rig.set("kafka.client.message.timeout.ms = 90000");
         let sinks: Vec<_> = (0..DAEMONS).map(|_| rig.start()).collect();
         wait_until("the group to form", || sinks.iter().all(|sink| sink.get("/readyz").0 == 200));
         Self {
@@ -114,6 +127,7 @@ impl Run {
             producer: producer(&rig.kafka.address, &[]),
             rig,
             topics,
+            dead_letters,
             random,
             per_step,
             end: 0,
@@ -162,14 +176,41 @@ impl Run {
 
     fn settle(&self) -> [Faults; 2] {
         self.topics.iter().for_each(|topic| self.rig.wait_for_commit(topic, self.end));
-        self.topics.each_ref().map(|topic| self.rig.faults(topic, 0..self.end))
+        let letters = self
+            .rig
+            .kafka
+            .read(&self.dead_letters, self.rig.kafka.end(&self.dead_letters, 0) as usize);
+        let origin = |letter: &OwnedMessage| {
+            let values = letter
+                .headers()
+                .unwrap()
+                .iter()
+                .take(3)
+                .map(|header| str::from_utf8(header.value.unwrap()).unwrap());
+            values.collect::<Vec<_>>().join(" ")
+        };
+        let places = self
+            .topics
+            .iter()
+            .flat_map(|topic| (0..PARTITIONS).map(move |partition| format!("{topic} {partition}")));
+        let bad = places.flat_map(|place| {
+            (0..self.end)
+                .filter(|&offset| is_bad(offset))
+                .map(move |offset| format!("{place} {offset}"))
+        });
+        assert_eq!(letters.iter().map(origin).collect::<BTreeSet<_>>(), bad.collect());
+
+        let good = (0..self.end).filter(|&offset| !is_bad(offset));
+        self.topics.each_ref().map(|topic| {
+            Census::of(&self.rig.emulator, topic).against(PARTITIONS as usize, good.clone())
+        })
     }
 }
 
 fn trickle(producer: &BaseProducer, topics: &[String], offsets: Range<i64>) {
     let slice = ((offsets.end - offsets.start) / SLICES).max(1);
     for offset in offsets {
-        let value = format!(r#"{{"N":{offset}}}"#);
+        let value = format!(r#"{{"N":{offset}{}"#, if is_bad(offset) { "" } else { "}" });
         for (topic, partition) in
             topics.iter().flat_map(|topic| (0..PARTITIONS).map(move |partition| (topic, partition)))
         {

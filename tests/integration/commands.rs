@@ -70,6 +70,16 @@ fn check_reports_every_problem_and_exits_by_their_kind() {
             && !output.contains("hunter2"),
         "{output}"
     );
+    let (code, output) = rig
+        .set("kafka.client.sasl.jaas.config =\nkafka.client.security.protocol = 'SASL_SSL'")
+        .check();
+    assert!(code == Some(2) && output.contains("set \"sasl.mechanism\""), "{output}");
+    let (code, output) =
+        rig.set("snowflake.private_key_file =\nsnowflake.oauth_token_file = 'hunter2'").check();
+    assert!(
+        code == Some(2) && output.contains("not the token") && !output.contains("hunter2"),
+        "{output}"
+    );
 }
 
 #[test]

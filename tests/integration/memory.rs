@@ -1,7 +1,5 @@
 //! `buffer.memory`. The sizes at which it is hardest are in `scripts/bench memory`.
 
-use std::io::{Read, Write};
-use std::net::{Shutdown, TcpListener, TcpStream};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -9,6 +7,7 @@ use serde_json::json;
 
 use crate::support::emulator::Emulator;
 use crate::support::kafka::{Kafka, produce_through, producer};
+use crate::support::relay::relayed_kafka;
 use crate::support::{Rig, wait_eq, wait_until};
 
 fn padded(offset: i64) -> String {
@@ -72,12 +71,10 @@ fn a_stalled_table_does_not_starve_another() {
 #[test]
 #[ignore = "needs Apache Kafka"]
 fn behind_a_slow_destination_little_is_fetched_twice_and_no_partition_starves() {
-    let relay = TcpListener::bind("127.0.0.1:0").unwrap();
-    let (advertised, fetched) = (relay.local_addr().unwrap(), Arc::<AtomicU64>::default());
-    let mut rig = Rig::new(Kafka::private(|port, _| {
-        count_replies(relay, port, fetched.clone());
-        vec![format!("advertised.listeners=PLAINTEXT://{advertised}")]
-    }));
+    let fetched = Arc::<AtomicU64>::default();
+    let counter = fetched.clone();
+    let mut rig =
+        Rig::new(relayed_kafka(move |reply| _ = counter.fetch_add(reply.len() as u64, Relaxed)));
     let (hot, quiet) = (rig.set("buffer.memory = '48MiB'").topic(3), rig.topic(3));
     rig.kafka.produce_with(&hot, 0..3, 0..150_000, padded);
     rig.kafka.produce_with(&quiet, 0..3, 0..10, padded);
@@ -96,26 +93,16 @@ fn behind_a_slow_destination_little_is_fetched_twice_and_no_partition_starves() 
     assert!((1.0..1.3).contains(&ratio), "fetched {ratio} times what was delivered");
 }
 
-/// Relays connections to the broker on `port`, and counts the bytes that come back.
-fn count_replies(relay: TcpListener, port: u16, count: Arc<AtomicU64>) {
-    let copy = |mut from: TcpStream, mut to: TcpStream, count: Arc<AtomicU64>| {
-        std::thread::spawn(move || {
-            let mut chunk = vec![0; 1 << 16];
-            to.set_nodelay(true).unwrap();
-            while let Ok(length @ 1..) = from.read(&mut chunk)
-                && to.write_all(&chunk[..length]).is_ok()
-            {
-                count.fetch_add(length as u64, Relaxed);
-            }
-            let _ = to.shutdown(Shutdown::Both);
-        })
-    };
-    std::thread::spawn(move || {
-        for client in relay.incoming().flatten() {
-            if let Ok(broker) = TcpStream::connect(("127.0.0.1", port)) {
-                copy(client.try_clone().unwrap(), broker.try_clone().unwrap(), Arc::default());
-                copy(broker, client, count.clone());
-            }
-        }
-    });
+#[test]
+#[ignore = "needs Apache Kafka"]
+fn many_partitions_with_a_backlog_are_each_read_once() {
+    let mut rig = Rig::new(Kafka::real());
+    let topic = rig.set("buffer.memory = '32MiB'").topic(700);
+    rig.kafka.produce_with(&topic, 0..700, 0..400, padded);
+    let sink = rig.start();
+    wait_until("some to queue for their turn", || sink.count_in_state("paused") > 200);
+    rig.expect_exactly(&topic, 0..400);
+    wait_eq(700, || sink.count_in_state("running"));
+    sink.stop();
+    rig.kafka.delete_topic(&topic);
 }

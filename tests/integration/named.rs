@@ -230,10 +230,14 @@ fn a_recreated_topic_holds_whatever_its_length_until_a_new_generation() {
         assert!(sink.wait_for_hold(&topic).contains("set generation = 1"));
         drop(sink);
 
-        let _sink = rig.set("defaults.generation = 1").start();
+        // A running sink may send a few records of the new log before it sees the new id.
+        let distinct = if while_running { "DISTINCT" } else { "" };
+        let _sink = rig.set("defaults.generation = 1\nkafka.start = 'latest'").start();
         wait_eq(json!((new_end - 1).to_string()), || token(&rig, &rig.channel(&topic, "0_G1")));
         assert_eq!(
-            rig.emulator.sql(&format!("SELECT N FROM {topic} WHERE NEW ORDER BY N")).concat(),
+            rig.emulator
+                .sql(&format!("SELECT {distinct} N FROM {topic} WHERE NEW ORDER BY N"))
+                .concat(),
             Vec::from_iter(0..new_end)
         );
     }
@@ -358,4 +362,64 @@ fn fifteen_hundred_channels_open_in_bounded_parallel() {
     assert_eq!(sink.metric("sinkd_rebalances_total", &[]), Some(1));
     sink.stop();
     rig.kafka.delete_topic(&topic);
+}
+
+#[test]
+fn a_claim_that_has_run_out_is_made_again_before_the_open() {
+    let (rig, topic) = pipeline(Kafka::any());
+    rig.emulator.fault(json!({"on": "open", "do": "delay", "delay": "5200ms", "channel": rig.channel(&topic, "ID")}));
+    rig.emulator.fault(json!({"on": "open", "do": "status", "status": 503}));
+    rig.kafka.produce(&topic, 0..1, 0..10);
+    let sink = rig.start();
+    sink.wait_for_log("no recent commit proves");
+    wait_until("the cause", || {
+        sink.partition(&topic, 0)["reason"].to_string().contains("answered 503")
+    });
+    rig.emulator.clear_faults();
+    rig.expect_exactly(&topic, 0..10);
+    assert_eq!(
+        (rig.stat("faults/delay"), sink.metric("sinkd_channel_opens_total", &[])),
+        (1, Some(rig.stat("faults/503") + 1))
+    );
+}
+
+#[test]
+fn a_replaced_table_is_reopened_and_the_log_says_where_it_begins() {
+    let (rig, topic) = pipeline(Kafka::any());
+    rig.kafka.produce(&topic, 0..1, 0..10);
+    let sink = rig.start();
+    rig.expect_exactly(&topic, 0..10);
+    rig.emulator
+        .sql(&format!("CREATE OR REPLACE TABLE {topic} (N NUMBER, RECORD_METADATA VARIANT)"));
+    rig.kafka.produce(&topic, 0..1, 10..20);
+    rig.expect_exactly(&topic, 10..20);
+    sink.wait_for_log("resumed at offset 10");
+}
+
+#[test]
+#[ignore = "needs Apache Kafka"]
+fn without_a_marker_a_token_past_the_end_stays_void_through_growth_and_restarts() {
+    let (mut rig, topic) = pipeline(Kafka::real());
+    rig.kafka.produce(&topic, 0..1, 0..100);
+    let sink = rig.start();
+    rig.wait_for_commit(&topic, 100);
+    sink.stop();
+    rig.emulator.drop_channel(&rig.channel(&topic, "ID"));
+    rig.kafka.delete_topic(&topic);
+    rig.kafka.create_topic(&topic, 1, &[]);
+    rig.kafka.produce(&topic, 0..1, 0..40);
+    let sink = rig.start();
+    rig.wait_for_commit(&topic, 0);
+    sink.stop();
+
+    rig.kafka.produce(&topic, 0..1, 40..120);
+    let sink = rig.start();
+    assert!(sink.wait_for_hold(&topic).contains("100 was past the end"));
+    sink.stop();
+    let _sink = rig.set("defaults.generation = 1").start();
+    rig.wait_for_commit(&topic, 120);
+    assert_eq!(
+        rig.landed(&topic),
+        Vec::from_iter((0..100).flat_map(|offset| [offset; 2]).chain(100..120))
+    );
 }

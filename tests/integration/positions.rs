@@ -81,3 +81,17 @@ fn an_elastic_route_reads_a_recreated_topic_from_its_beginning() {
         rig.emulator.try_sql(&query).unwrap_or_default().concat()
     });
 }
+
+#[test]
+#[ignore = "needs Apache Kafka"]
+fn latest_does_not_apply_again_when_the_topics_change() {
+    let mut rig = Rig::new(Kafka::real());
+    let first = rig.set("kafka.start = 'latest'").topic(1);
+    let sink = rig.start();
+    rig.wait_for_commit(&first, 0);
+    sink.stop();
+    let second = rig.topic(1);
+    rig.kafka.produce(&second, 0..1, 0..10);
+    let _sink = rig.set(&format!("kafka.topics = '{second}'")).start();
+    rig.expect_exactly(&second, 0..10);
+}

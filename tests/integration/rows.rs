@@ -161,3 +161,20 @@ fn a_pattern_picks_up_new_topics_and_new_partitions() {
     wait_eq(vec![0, 1, 2], || rig.landed(&first));
     assert!(rig.emulator.try_sql(&format!("SELECT 1 FROM {longer}")).is_err());
 }
+
+#[test]
+#[ignore = "needs Apache Kafka"]
+fn topics_that_meet_in_one_table_by_accident_are_held_until_one_goes() {
+    let mut rig = Rig::new(Kafka::real());
+    let topic = rig.topic(1);
+    let (lookalike, missing) = (topic.replace('_', "-"), format!("{topic}_missing"));
+    rig.kafka.create_topic(&lookalike, 1, &[]);
+    rig.kafka.produce(&topic, 0..1, 0..5);
+    let sink = rig.set(&format!("kafka.topics = '{topic},{lookalike},{missing}'")).start();
+    assert!(sink.wait_for_hold(&topic).contains("both come out as"));
+    assert!(
+        sink.status()["troubles"].to_string().contains(&format!("topic {missing} does not exist"))
+    );
+    rig.kafka.delete_topic(&lookalike);
+    rig.expect_exactly(&topic, 0..5);
+}

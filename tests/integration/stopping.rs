@@ -42,6 +42,7 @@ fn with_snowflake_away_a_stop_says_what_will_be_replayed() {
     let (rig, topic, mut sink) = buffering(Kafka::any());
     rig.emulator.fault(json!({"do": "hold"}));
     sink.signal(libc::SIGTERM);
+    wait_eq((503, "stopping\n".into()), || sink.get("/readyz"));
     assert_eq!((sink.wait_for_exit(), rig.commits(&topic)), (Some(1), vec![0]));
     sink.wait_for_log("offsets 0 to 9 were read but not committed");
 }

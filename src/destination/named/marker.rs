@@ -38,25 +38,27 @@ pub(super) fn verify(
     Err(Stop::Hold(format!(
         "the channels' tokens belong to another log (cluster:topic id {token:?}, now \"{identity}\"): \
          the topic was re-created, this is another cluster, or another pipeline has the same \
-         `name`. To load this one into the same table, set generation = {} on the route and restart",
+         `name`. To load this one into the same table, set generation = {} in a [[route]] \
+         for this topic alone, and restart",
         source.route.generation.saturating_add(1)
     )))
 }
 
 impl Named {
-    /// Only after [`verify`]. With `adopting`, there are tokens that no marker vouches for.
+    /// Only after [`verify`], which found the marker if it `exists`.
     pub(super) async fn write_marker(
         &self,
         source: &Source,
         identity: &Identity,
-        adopting: bool,
+        exists: bool,
+        has_tokens: bool,
     ) -> Result<(), Stop> {
         let written = self.markers.0.lock().entry(source.topic.clone()).or_default().clone();
         let mut written = written.lock().await;
-        if written.is_some_and(|at| at.elapsed() < SHARED_FOR) {
+        if written.is_some_and(|at| at.elapsed() < if exists { REFRESH } else { SHARED_FOR }) {
             return Ok(());
         }
-        if adopting {
+        if has_tokens && !exists {
             tracing::warn!(
                 topic = &*source.topic,
                 "the channels have tokens but no marker; taking them to belong to this log ({identity})"
@@ -64,7 +66,7 @@ impl Named {
         }
         let (name, token) =
             (names::marker(&self.snowflake.config.name, source), identity.to_string());
-        let _turn = self.opens.acquire().await;
+
         // One attempt only: before the next, the marker has to be verified again.
         let opened =
             Box::pin(self.snowflake.client.open_channel(&source.route.target, &name, Some(&token)))
@@ -81,9 +83,10 @@ impl Named {
     ) -> Result<Infallible, Stop> {
         loop {
             tokio::time::sleep(REFRESH).await;
+            let _turn = self.opens.acquire().await;
             let (marker, _) = Box::pin(self.peek(source, None)).await?;
             verify(marker.as_ref(), source, identity)?;
-            Box::pin(self.write_marker(source, identity, marker.is_none())).await?;
+            Box::pin(self.write_marker(source, identity, marker.is_some(), true)).await?;
         }
     }
 }

@@ -16,17 +16,18 @@ use std::time::Duration;
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
+use tokio::time::timeout;
 
 use super::stream::Claim;
 use super::{Destination, Snowflake, Source, Stop, Stream};
 use crate::config::{Caution, Target};
 use crate::observe::{metrics, warn_sparingly};
-use crate::snowflake::{ChannelStatus, Error, Remedy};
+use crate::snowflake::{ChannelStatus, Error, Opened, Remedy};
 use channel::Channel;
 use poller::{Poller, Statuses};
 
 /// An open takes the channel from whoever has it, so it needs a recent proof of ownership.
-/// After a longer wait, for a turn or in a frozen process, the partition claims again.
+/// After a longer wait, as in a frozen process, the partition claims again.
 const CLAIM_LIFETIME: Duration = Duration::from_secs(5);
 
 pub(super) struct Named {
@@ -80,17 +81,14 @@ impl Named {
         }
         self.require_token(&source, &name, seen_at, origin.has_delivered_rows)?;
 
-        let claim = stream.claim(seen_at).await?;
-        self.write_marker(&source, &origin.identity, marker.is_none() && seen_at.is_some()).await?;
-        let opened = self
-            .open(&source, &name, &claim)
-            .await
-            .map_err(|error| Stop::after(&error, &source))?;
-        let Some((continuation, status)) = opened else {
-            return Err(Stop::Rewind(
-                "the partition has to be claimed again before its channel is opened".into(),
-            ));
-        };
+        // The turn comes first, as a claim would run out in the queue.
+        let turn = self.opens.acquire().await;
+        let claim =
+            timeout(CLAIM_LIFETIME, stream.claim(seen_at)).await.map_err(|_| claim_ran_out())??;
+        self.write_marker(&source, &origin.identity, marker.is_some(), seen_at.is_some()).await?;
+        let Opened { next_continuation_token: continuation, channel_status: status } =
+            self.open(&source, &name, &claim).await?;
+        drop(turn);
         if let Some(fault) = status.fault() {
             return Err(Stop::Rewind(format!("channel {name} opened with status {fault}")));
         }
@@ -110,21 +108,15 @@ impl Named {
         Ok((channel, continuation))
     }
 
-    /// One attempt only: the next needs a new claim. `None` if this one's has run out.
-    async fn open(
-        &self,
-        source: &Source,
-        name: &str,
-        claim: &Claim,
-    ) -> Result<Option<(String, ChannelStatus)>, Error> {
-        let _turn = self.opens.acquire().await;
-        self.snowflake.client.log_in().await?;
+    /// One attempt only: the next needs a new claim.
+    async fn open(&self, source: &Source, name: &str, claim: &Claim) -> Result<Opened, Stop> {
+        let failed = |error| Stop::after(&error, source);
+        self.snowflake.client.log_in().await.map_err(failed)?;
         if claim.at.elapsed() > CLAIM_LIFETIME {
-            return Ok(None);
+            return Err(claim_ran_out());
         }
         metrics::channel_opened();
-        let opened = self.snowflake.client.open_channel(&source.route.target, name, None).await?;
-        Ok(Some((opened.next_continuation_token, opened.channel_status)))
+        self.snowflake.client.open_channel(&source.route.target, name, None).await.map_err(failed)
     }
 
     fn require_token(
@@ -172,14 +164,20 @@ impl Named {
         Ok((marker, channel.and_then(|channel| find(&statuses, channel))))
     }
 
-    /// Whether any of these partitions' channels has a token.
-    pub async fn any_token(&self, sources: &[Source]) -> Result<bool, Error> {
+    /// Whether any of these partitions has a token or a marker, or had channels before these.
+    pub async fn has_history(&self, sources: &[Source]) -> Result<bool, Error> {
+        if sources.iter().any(|source| source.route.generation > 0) {
+            return Ok(true);
+        }
         let looks = sources.iter().map(|source| async move {
-            let name = names::channel(&self.snowflake.config.name, source);
-            match self.poller(&source.route.target).statuses(spellings(&name).into()).await {
-                Ok(statuses) => {
-                    Ok(find(&statuses, &name).is_some_and(|status| status.token().is_some()))
-                }
+            let names = [names::channel, names::marker]
+                .map(|name| name(&self.snowflake.config.name, source));
+            let asked = names.iter().flat_map(|name| spellings(name)).collect();
+            match self.poller(&source.route.target).statuses(asked).await {
+                Ok(statuses) => Ok(names
+                    .iter()
+                    .filter_map(|name| find(&statuses, name))
+                    .any(|status| status.token().is_some())),
                 // The table is yet to be created.
                 Err(error) if error.remedy() == Remedy::Hold && error.status() == Some(404) => {
                     Ok(false)
@@ -192,6 +190,10 @@ impl Named {
             .into_iter()
             .try_fold(false, |any, found| Ok(any | found?))
     }
+}
+
+fn claim_ran_out() -> Stop {
+    Stop::Rewind("no recent commit proves that this task still owns the partition".into())
 }
 
 /// Status goes by the stored name, and only an open says which of these that is.

@@ -59,8 +59,8 @@ impl Named {
             return Ok(());
         }
         Err(Stop::Hold(format!(
-            "Snowflake rejected rows among {range}: {message}. {}. Once they are dealt with, restart \
-             with errors.tolerance = \"all\", or stop sinkd and move the group's offset to {}",
+            "Snowflake rejected rows among {range}: {message}. {}. Once they are dealt with, or if they were before the group's \
+             offsets expired, restart with errors.tolerance = \"all\", or stop sinkd and move the group's offset to {}",
             find_rejected(target),
             through.saturating_add(1)
         )))

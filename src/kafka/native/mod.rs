@@ -1,6 +1,6 @@
 //! Safe wrappers for what the `rdkafka` crate leaves out, or does in a way that can panic.
 
-mod describe;
+mod admin;
 mod queue;
 mod received;
 
@@ -11,7 +11,7 @@ use rdkafka::TopicPartitionList;
 use rdkafka::bindings as sys;
 use rdkafka::message::OwnedHeaders;
 
-pub(super) use describe::describe_topics;
+pub(super) use admin::{describe_topics, group_has_offsets};
 pub(super) use queue::Queue;
 pub(crate) use queue::{CommitOutcome, Polled};
 pub(crate) use received::Received;

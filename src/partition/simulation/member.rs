@@ -150,7 +150,9 @@ impl Member {
             }
             Pending::CommitAnswer(commit) => {
                 self.committing = false;
-                return commit.into_iter().for_each(|commit| self.partition.committed(commit));
+                return commit
+                    .into_iter()
+                    .for_each(|commit| self.partition.committed(commit, context.now));
             }
             Pending::LookUp(awaited) => return awaited.set(()).unwrap(),
         };

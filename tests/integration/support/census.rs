@@ -1,7 +1,5 @@
 //! Which records are in a table, by identity, read straight from the emulator's database.
 
-use std::ops::Range;
-
 use rusqlite::{Connection, OpenFlags};
 
 use super::emulator::Emulator;
@@ -43,7 +41,7 @@ impl Census {
         Self(copies)
     }
 
-    pub fn against(&self, partitions: usize, offsets: Range<i64>) -> Faults {
+    pub fn against(&self, partitions: usize, offsets: impl Iterator<Item = i64> + Clone) -> Faults {
         let mut faults = Faults {
             unexpected: self.0.iter().flatten().map(|&copies| u64::from(copies)).sum(),
             ..Faults::default()
