@@ -20,7 +20,7 @@ class WithoutDuplicates(unittest.TestCase):
         with fakesnow.patch(), snowflake.connector.connect(database="D", schema="S") as connection:
             cursor = connection.cursor()
             # fakesnow lacks this function.
-            cursor._duck_conn.execute("CREATE MACRO object_delete(o, k) AS json_merge_patch(o::JSON, json_object(k, NULL))")
+            cursor._duck_conn.execute("CREATE MACRO object_delete(o, k) AS json_merge_patch(o::JSON, json_object(k::VARCHAR, NULL))")
             cursor.execute("CREATE TABLE EVENTS (RECORD_METADATA VARIANT, ITEM VARCHAR)")
             for offset, created, sent, item in [original, *copies, *others]:
                 metadata = {"topic": "t", "partition": 0, "offset": offset, "CreateTime": created}
