@@ -5,6 +5,7 @@
 
 mod commands;
 mod config;
+mod connect;
 mod daemon;
 mod demo;
 mod destination;
@@ -13,9 +14,12 @@ mod kafka;
 mod loadgen;
 mod memory;
 mod observe;
+mod offsets;
 mod partition;
+mod plan;
 mod record;
 mod snowflake;
 mod task;
+mod verify;
 
 pub use commands::main;

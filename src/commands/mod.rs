@@ -3,7 +3,12 @@
 mod check;
 mod demo;
 mod emulator;
+mod loadgen;
+mod offsets;
+mod plan;
 mod run;
+mod status;
+mod verify;
 
 use std::io::Write;
 use std::path::PathBuf;
@@ -49,6 +54,16 @@ enum Command {
     Demo(demo::Args),
     /// Try everything that the sink will need, and print where each topic goes. Writes no rows
     Check(check::Args),
+    /// Say why a running sink is behind, and what to change
+    Status(status::Args),
+    /// Predict the assignment, the lag and the memory, and the tasks and pods needed
+    Plan(plan::Args),
+    /// Compare Kafka with the tables, and list missing and duplicated offsets
+    Verify(verify::Args),
+    /// Show, reset or replay offsets, or step over a held record
+    Offsets(offsets::Args),
+    /// Produce made-up sales at a steady rate
+    Loadgen(loadgen::Args),
     /// Run a local Snowpipe Streaming service on SQLite
     Emulator(Box<emulator::Args>),
 }
@@ -68,6 +83,11 @@ pub fn main() -> ExitCode {
         (Some(path), None) => run::run(&path),
         (None, Some(Command::Demo(args))) => block_on(usize::MAX, demo::run(args)),
         (None, Some(Command::Check(args))) => block_on(1, check::run(args)),
+        (None, Some(Command::Status(args))) => status::run(args),
+        (None, Some(Command::Plan(args))) => plan::run(args),
+        (None, Some(Command::Verify(args))) => verify::run(args),
+        (None, Some(Command::Offsets(args))) => offsets::run(args),
+        (None, Some(Command::Loadgen(args))) => loadgen::run(args),
         (None, Some(Command::Emulator(args))) => block_on(usize::MAX, emulator::run(*args)),
         _ => {
             let advice = "give either --config FILE to run the sink, or a command followed by its own options";

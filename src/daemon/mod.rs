@@ -72,7 +72,12 @@ impl Daemon {
 
         let mut background = JoinSet::new();
         background.spawn(discovery::run(shared.clone()));
-        let served = observe::serve(listener, status.clone(), budget);
+        let served = observe::serve(
+            listener,
+            status.clone(),
+            budget,
+            crate::connect::routes(shared.clone()),
+        );
         background.spawn(async { served.await.context("the HTTP server failed") });
         background.spawn(async move {
             destination::await_login(&client, &status).await;

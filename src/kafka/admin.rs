@@ -11,8 +11,8 @@ use rdkafka::error::{KafkaError, KafkaResult};
 use rdkafka::{Offset, TopicPartitionList};
 
 use super::context::Context;
-use super::native::{commit_metadata, describe_topics, group_has_offsets};
-use super::{ErrorCode, settings};
+use super::native::{commit_metadata, describe_group, describe_topics, group_has_offsets};
+use super::{ErrorCode, Group, settings};
 use crate::config::{Config, ConfigError};
 use crate::partition::{Checkpoint, Identity};
 
@@ -162,6 +162,11 @@ impl Admin {
     pub fn has_commits(&self, group: &str) -> KafkaResult<bool> {
         group_has_offsets(self.0.client().native_client(), group, TIMEOUT)
             .map_err(KafkaError::OffsetFetch)
+    }
+
+    /// Needs the right to describe the group. The mock cluster cannot answer.
+    pub fn group(&self, group: &str) -> KafkaResult<Group> {
+        describe_group(self.0.client().native_client(), group, TIMEOUT).map_err(KafkaError::AdminOp)
     }
 
     /// The brokers accept this only while the group has no members.

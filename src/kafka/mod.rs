@@ -5,20 +5,24 @@ mod admin;
 mod catalog;
 mod context;
 mod embedded;
+mod group;
 mod locate;
 mod member;
 mod native;
-mod producer;
+pub(crate) mod producer;
+mod reader;
 mod settings;
 
 pub(crate) use admin::{Admin, Topic, TopicPartition};
 pub(crate) use catalog::Catalog;
 pub(crate) use embedded::EmbeddedBroker;
+pub(crate) use group::{Group, GroupMember};
 pub(crate) use locate::table_is_new;
 pub(crate) use member::{Fault, Member};
 pub(crate) use native::{CommitOutcome, Polled, Received, with_header};
 pub(crate) use producer::{DeadLetterProducer, is_too_large};
 pub(crate) use rdkafka::error::{KafkaError, RDKafkaErrorCode as ErrorCode};
+pub(crate) use reader::Reader;
 pub(crate) use settings::ignored_properties;
 
 /// The code alone, which the crate's own wording gives twice.

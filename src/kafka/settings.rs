@@ -100,6 +100,24 @@ pub(super) fn admin(config: &Config) -> ClientConfig {
     client
 }
 
+/// Sees the records that a member would, without joining.
+pub(super) fn reader(config: &Config, prefetch: usize) -> ClientConfig {
+    let defaults = [
+        ("isolation.level", "read_committed".into()),
+        ("fetch.max.bytes", prefetch.to_string()),
+        ("max.partition.fetch.bytes", prefetch.min(1024 * 1024).to_string()),
+        ("fetch.queue.backoff.ms", "5".into()),
+        ("fetch.wait.max.ms", "100".into()),
+    ];
+    let mut client = consumer(config, "reader", &defaults);
+    client
+        .set("enable.partition.eof", "true")
+        .set("queued.max.messages.kbytes", (prefetch / 1024).to_string())
+        .set("queued.min.messages", (prefetch / BYTES_PER_QUEUED_RECORD).to_string())
+        .remove("group.instance.id");
+    client
+}
+
 pub(super) fn dead_letters(config: &Config) -> ClientConfig {
     let queue_bytes = Shares::of(config).dead_letters;
     // After this long without a confirmation, the partition is held and says why.

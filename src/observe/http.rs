@@ -24,6 +24,7 @@ pub(crate) async fn serve(
     listener: TcpListener,
     status: Arc<Status>,
     budget: Arc<Budget>,
+    others: Router,
 ) -> std::io::Result<()> {
     let prometheus = [(header::CONTENT_TYPE, "text/plain; version=0.0.4")];
     let routes = Router::new()
@@ -37,5 +38,5 @@ pub(crate) async fn serve(
             }),
         )
         .fallback(async || (StatusCode::NOT_FOUND, "try /status, /metrics, /healthz or /readyz\n"));
-    axum::serve(listener, routes.with_state((status, budget))).await
+    axum::serve(listener, routes.with_state((status, budget)).merge(others)).await
 }

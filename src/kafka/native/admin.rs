@@ -19,7 +19,7 @@ pub(in crate::kafka) struct Description {
 
 type Described = (String, Result<Description, ErrorCode>);
 
-fn check(code: sys::rd_kafka_resp_err_t) -> Result<(), ErrorCode> {
+pub(super) fn check(code: sys::rd_kafka_resp_err_t) -> Result<(), ErrorCode> {
     match code.into() {
         ErrorCode::NoError => Ok(()),
         code => Err(code),
@@ -27,7 +27,7 @@ fn check(code: sys::rd_kafka_resp_err_t) -> Result<(), ErrorCode> {
 }
 
 /// `send` is given the options and the queue for its reply, which is returned.
-fn call(
+pub(super) fn call(
     client: &NativeClient,
     timeout: Duration,
     send: impl FnOnce(*mut sys::rd_kafka_AdminOptions_t, *mut sys::rd_kafka_queue_t),

@@ -1,6 +1,7 @@
 //! Safe wrappers for what the `rdkafka` crate leaves out, or does in a way that can panic.
 
 mod admin;
+mod group;
 mod queue;
 mod received;
 
@@ -12,6 +13,7 @@ use rdkafka::bindings as sys;
 use rdkafka::message::OwnedHeaders;
 
 pub(super) use admin::{describe_topics, group_has_offsets};
+pub(super) use group::describe_group;
 pub(super) use queue::Queue;
 pub(crate) use queue::{CommitOutcome, Polled};
 pub(crate) use received::Received;

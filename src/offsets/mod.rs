@@ -1,0 +1,1 @@
+//! Shows and moves the group's offsets, and replays ranges.

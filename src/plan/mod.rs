@@ -1,0 +1,1 @@
+//! Predicts how a pipeline will behave, and how big it has to be.

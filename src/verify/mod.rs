@@ -1,0 +1,1 @@
+//! Compares Kafka with the tables.
