@@ -1,12 +1,15 @@
 //! The SQL API, and the few statements that sinkd sends through it.
 
+use std::io::Read;
 use std::time::{Duration, Instant};
 
+use flate2::read::MultiGzDecoder;
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::json;
 use uuid::Uuid;
 
-use super::{Client, Error, authorise, send};
+use super::{Client, Error, MAX_REPLY_BYTES, Reply, authorise, send};
 use crate::config::{Layout, Object};
 
 const STATEMENT_TIMEOUT: Duration = Duration::from_secs(120);
@@ -16,15 +19,17 @@ const POLL_INTERVAL: Duration = Duration::from_millis(500);
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct ResultSet {
     statement_handle: String,
-    result_set_meta_data: Columns,
-    /// The first page, which is all that sinkd's statements return.
+    result_set_meta_data: Shape,
     pub data: Vec<Vec<Option<String>>>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Columns {
+struct Shape {
     row_type: Vec<Column>,
+    num_rows: Option<usize>,
+    /// One for each part that the result comes in.
+    partition_info: Vec<IgnoredAny>,
 }
 
 #[derive(Deserialize)]
@@ -72,6 +77,18 @@ fn switch(text: &str) -> Option<bool> {
     }
 }
 
+/// Every part of a result but the first comes gzipped, asked for or not.
+fn decompressed(reply: Reply) -> Result<Reply, Error> {
+    if !reply.body.starts_with(&[0x1F, 0x8B]) {
+        return Ok(reply);
+    }
+    let mut body = Vec::new();
+    let read =
+        MultiGzDecoder::new(&*reply.body).take(MAX_REPLY_BYTES as u64).read_to_end(&mut body);
+    read.map_err(|error| Error::NoReply(format!("Snowflake: a damaged result ({error})")))?;
+    Ok(Reply { body, ..reply })
+}
+
 impl Client {
     /// `None` if there is no such table, or the role can't see it. Needs no warehouse.
     pub async fn find_table(&self, table: &Object) -> Result<Option<TableProperties>, Error> {
@@ -88,8 +105,26 @@ impl Client {
         }))
     }
 
-    /// Only for statements that are safe to repeat.
+    /// Only for statements that are safe to repeat, and whose whole result fits in memory.
     pub async fn execute(&self, statement: &str) -> Result<ResultSet, Error> {
+        let mut result = self.first_part(statement).await?;
+        for part in 1..result.result_set_meta_data.partition_info.len() {
+            let bearer = self.credential.bearer().map_err(Error::Login)?;
+            let request = self.statement_status(&result).query(&[("partition", part)]);
+            let reply = send(authorise(request, &bearer.token, bearer.kind)).await?;
+            result.data.extend(decompressed(reply)?.json::<ResultSet>()?.data);
+        }
+        if result.result_set_meta_data.num_rows.is_some_and(|rows| rows > result.data.len()) {
+            return Err(Error::NoReply("Snowflake: a result with rows left out".into()));
+        }
+        Ok(result)
+    }
+
+    fn statement_status(&self, result: &ResultSet) -> reqwest::RequestBuilder {
+        self.http.get(self.account_url(&["api", "v2", "statements", &result.statement_handle]))
+    }
+
+    async fn first_part(&self, statement: &str) -> Result<ResultSet, Error> {
         let bearer = self.credential.bearer().map_err(Error::Login)?;
         let mut body = json!({"statement": statement, "timeout": STATEMENT_TIMEOUT.as_secs()});
         for (field, name) in
@@ -112,12 +147,7 @@ impl Client {
                 return Err(Error::NoReply("Snowflake: a statement is still running".into()));
             }
             tokio::time::sleep(POLL_INTERVAL).await;
-            request = self.http.get(self.account_url(&[
-                "api",
-                "v2",
-                "statements",
-                &result.statement_handle,
-            ]));
+            request = self.statement_status(&result);
         }
     }
 }

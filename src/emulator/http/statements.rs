@@ -1,6 +1,7 @@
 //! Snowflake's SQL API, version 2.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::io::Write;
 use std::sync::Arc;
 
 use axum::extract::Path;
@@ -9,6 +10,8 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Extension, Json, Router};
 use bytes::Bytes;
+use flate2::Compression;
+use flate2::write::GzEncoder;
 use parking_lot::Mutex;
 use rusqlite::types::Value as SqlValue;
 use serde::Deserialize;
@@ -23,6 +26,9 @@ use crate::emulator::{Service, now_ms};
 
 /// How many outcomes are remembered for retries and polls.
 const HISTORY_LENGTH: usize = 256;
+
+/// Fewer than Snowflake sends, so that a client which stops at the first partition is found out.
+const ROWS_PER_PARTITION: usize = 1000;
 
 type History = Arc<Mutex<VecDeque<Outcome>>>;
 
@@ -112,14 +118,13 @@ async fn fetch(
     call: Call,
 ) -> Reply {
     admit(&call)?;
-    if call.query(&["partition"])?.get("partition").is_some_and(|partition| partition != "0") {
-        return Err(Refusal::bad_request("the result has only partition 0"));
-    }
-    let found =
-        history.lock().iter().find(|outcome| outcome.handle == handle).map(Outcome::to_response);
-    found.ok_or_else(|| {
+    let partition = call.query(&["partition"])?.get("partition").map_or(Ok(0), |text| text.parse());
+    let history = history.lock();
+    let outcome = history.iter().find(|outcome| outcome.handle == handle).ok_or_else(|| {
         Refusal::routine(StatusCode::NOT_FOUND, "000709", "no recent statement has this handle")
-    })
+    })?;
+    let found = partition.ok().and_then(|partition| outcome.partition(partition));
+    found.ok_or_else(|| Refusal::bad_request("the result has no such partition"))
 }
 
 /// A finished statement's reply.
@@ -128,20 +133,29 @@ struct Outcome {
     handle: String,
     status: StatusCode,
     body: Bytes,
+    /// The partitions after the first, gzipped.
+    rest: Vec<Bytes>,
 }
 
 impl Outcome {
     fn new(request_id: Option<String>, result: Result<ResultSet, SqlError>) -> Self {
         let handle = Uuid::new_v4().to_string();
-        let (status, mut body) = match result {
+        let (status, (mut body, rest)) = match result {
             Ok(result) => (StatusCode::OK, success(result)),
             Err(SqlError { code, state, message }) => (
                 StatusCode::UNPROCESSABLE_ENTITY,
-                json!({"code": code, "sqlState": state, "message": message}),
+                (json!({"code": code, "sqlState": state, "message": message}), Vec::new()),
             ),
         };
         add_handle(&mut body, &handle);
-        Self { request_id, handle, status, body: body.to_string().into() }
+        Self { request_id, handle, status, body: body.to_string().into(), rest }
+    }
+
+    fn partition(&self, index: usize) -> Option<Response> {
+        let Some(index) = index.checked_sub(1) else { return Some(self.to_response()) };
+        let headers =
+            [(header::CONTENT_TYPE, "application/json"), (header::CONTENT_ENCODING, "gzip")];
+        Some((headers, self.rest.get(index)?.clone()).into_response())
     }
 
     fn to_response(&self) -> Response {
@@ -162,7 +176,8 @@ fn add_handle(body: &mut Value, handle: &str) {
     body["statementStatusUrl"] = format!("/api/v2/statements/{handle}").into();
 }
 
-fn success(ResultSet { columns, rows }: ResultSet) -> Value {
+/// The first reply, and the later partitions.
+fn success(ResultSet { columns, rows }: ResultSet) -> (Value, Vec<Bytes>) {
     let describe = |(index, name): (usize, &String)| {
         let values = || rows.iter().map(|row| &row[index]);
         let kind = if values().any(Value::is_string) {
@@ -185,24 +200,34 @@ fn success(ResultSet { columns, rows }: ResultSet) -> Value {
         })
     };
     let row_type: Vec<_> = columns.iter().enumerate().map(describe).collect();
-    let row_count = rows.len();
-    let as_text = |value| match value {
+    let as_text = |value: &Value| match value {
         Value::Number(number) => Value::String(number.to_string()),
-        other => other,
+        other => other.clone(),
     };
-    let mut body = json!({
+    let data = |rows: &[Vec<Value>]| -> Value {
+        rows.iter().map(|row| row.iter().map(as_text).collect::<Value>()).collect()
+    };
+    let (first, rest) = rows.split_at(rows.len().min(ROWS_PER_PARTITION));
+    let rest = rest.chunks(ROWS_PER_PARTITION);
+    let sizes = [first].into_iter().chain(rest.clone()).map(|rows| json!({"rowCount": rows.len()}));
+    let body = json!({
         "code": "090001",
         "sqlState": "00000",
         "message": "Statement executed successfully.",
         "createdOn": now_ms(),
         "resultSetMetaData": {
-            "numRows": row_count,
+            "numRows": rows.len(),
             "format": "jsonv2",
             "rowType": row_type,
-            "partitionInfo": [{"rowCount": row_count}],
+            "partitionInfo": sizes.collect::<Value>(),
         },
+        "data": data(first),
     });
-    body["data"] =
-        rows.into_iter().map(|row| row.into_iter().map(as_text).collect::<Value>()).collect();
-    body
+    (body, rest.map(|rows| gzip(&json!({"data": data(rows)}))).collect())
+}
+
+fn gzip(body: &Value) -> Bytes {
+    let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
+    let written = encoder.write_all(body.to_string().as_bytes()).and_then(|()| encoder.finish());
+    written.expect("writing to memory succeeds").into()
 }
