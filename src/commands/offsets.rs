@@ -1,8 +1,126 @@
 //! `sinkd offsets`
 
-#[derive(clap::Args)]
-pub(super) struct Args {}
+use std::path::PathBuf;
+use std::time::Duration;
 
-pub(super) fn run(_: Args) -> anyhow::Result<()> {
-    anyhow::bail!("this command is not built yet")
+use tokio_util::sync::CancellationToken;
+
+use super::{block_on, stop_requested};
+use crate::config::Config;
+use crate::memory::Shares;
+use crate::offsets::{self, Pipeline, Place, ReplayOptions, Selection, Span};
+
+pub(super) const PLACES: &str = "A PLACE is an offset, earliest, latest, or a time: \
+    2026-03-01T09:30:00+01:00, 2026-03-01 or \"2h ago\". A time without a zone is in UTC.";
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    #[command(subcommand)]
+    action: Action,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Print each partition's start, committed offset, named channel's token, end and lag
+    Show {
+        #[command(flatten)]
+        scope: Scope,
+
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Set where the sink resumes. It has to be stopped
+    #[command(after_help = PLACES)]
+    Reset {
+        #[command(flatten)]
+        scope: Scope,
+
+        /// The next record to read
+        #[arg(long, value_name = "PLACE", allow_negative_numbers = true)]
+        to: Place,
+
+        /// Allow a move forward, past records that are then never delivered
+        #[arg(long)]
+        discard: bool,
+
+        /// Say what would change, and change nothing
+        #[arg(long)]
+        dry_run: bool,
+    },
+    /// Send delivered records again, through the elastic channel. The sink may be running
+    #[command(after_help = PLACES)]
+    Replay {
+        #[command(flatten)]
+        scope: Scope,
+
+        /// Where to begin
+        #[arg(long, value_name = "PLACE", allow_negative_numbers = true)]
+        from: Place,
+
+        /// Where to end: with this offset, or before this time
+        #[arg(long, value_name = "PLACE", default_value = "latest", allow_negative_numbers = true)]
+        to: Place,
+
+        /// Send only what `sinkd verify` finds missing, so that no row is repeated
+        #[arg(long)]
+        only_missing: bool,
+
+        /// How long to wait for rows that were acknowledged but are not in the table yet
+        #[arg(long, value_name = "TIME", default_value = "30s", requires = "only_missing")]
+        #[arg(value_parser = humantime::parse_duration)]
+        settle: Duration,
+
+        /// Say what would be sent, and send nothing
+        #[arg(long)]
+        dry_run: bool,
+    },
+    /// Step over what holds one partition, and nothing else. The sink has to be stopped
+    Skip {
+        #[command(flatten)]
+        scope: Scope,
+
+        /// Say what would be stepped over, and change nothing
+        #[arg(long)]
+        dry_run: bool,
+    },
+}
+
+#[derive(clap::Args)]
+struct Scope {
+    /// The sink's settings
+    #[arg(long, short, value_name = "FILE")]
+    config: PathBuf,
+
+    #[command(flatten)]
+    selection: Selection,
+}
+
+impl Scope {
+    fn open(&self) -> anyhow::Result<Pipeline> {
+        Pipeline::open(Config::load(&self.config)?, &self.selection)
+    }
+}
+
+pub(super) fn run(args: Args) -> anyhow::Result<()> {
+    match args.action {
+        Action::Show { scope, json } => block_on(1, offsets::show(&scope.open()?, json)),
+        Action::Reset { scope, to, discard, dry_run } => {
+            block_on(1, offsets::reset(&scope.open()?, to, discard, dry_run))
+        }
+        Action::Skip { scope, dry_run } => block_on(1, offsets::skip(&scope.open()?, dry_run)),
+        Action::Replay { scope, from, to, only_missing, settle, dry_run } => {
+            let pipeline = scope.open()?;
+            let options = ReplayOptions { span: Span { from, to }, only_missing, settle, dry_run };
+            block_on(Shares::of(&pipeline.config).compressors, async {
+                let (stop, stopping) = (stop_requested()?, CancellationToken::new());
+                let guard = stopping.clone().drop_guard();
+                tokio::spawn(async move {
+                    stop.await;
+                    drop(guard);
+                });
+                offsets::replay(&pipeline, options, stopping).await
+            })
+        }
+    }
 }

@@ -1,8 +1,46 @@
 //! `sinkd verify`
 
-#[derive(clap::Args)]
-pub(super) struct Args {}
+use std::path::PathBuf;
+use std::time::Duration;
 
-pub(super) fn run(_: Args) -> anyhow::Result<()> {
-    anyhow::bail!("this command is not built yet")
+use crate::config::Config;
+use crate::offsets::{Pipeline, Place, Selection, Span};
+use crate::verify::{Options, verify};
+
+#[derive(clap::Args)]
+#[command(after_help = super::offsets::PLACES)]
+pub(super) struct Args {
+    /// The sink's settings
+    #[arg(long, short, value_name = "FILE")]
+    config: PathBuf,
+
+    #[command(flatten)]
+    selection: Selection,
+
+    /// Where to begin
+    #[arg(long, value_name = "PLACE", default_value = "earliest", allow_negative_numbers = true)]
+    from: Place,
+
+    /// Where to end: with this offset, or before this time
+    #[arg(long, value_name = "PLACE", default_value = "latest", allow_negative_numbers = true)]
+    to: Place,
+
+    /// How long to wait for rows that were acknowledged but are not in the table yet
+    #[arg(long, value_name = "TIME", default_value = "30s", value_parser = humantime::parse_duration)]
+    settle: Duration,
+
+    /// How many ranges of each kind to list for a partition. All are counted
+    #[arg(long, value_name = "N", default_value_t = 100)]
+    max_ranges: usize,
+
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub(super) fn run(args: Args) -> anyhow::Result<()> {
+    let Args { config, selection, from, to, settle, max_ranges, json } = args;
+    let pipeline = Pipeline::open(Config::load(&config)?, &selection)?;
+    let options = Options { span: Span { from, to }, settle, max_ranges, as_json: json };
+    super::block_on(1, verify(&pipeline, options))
 }

@@ -13,8 +13,9 @@ use super::stream::closed;
 use super::{Source, Stop, Stream};
 use crate::config::{Config, ConfigError};
 use crate::kafka::{self, DeadLetterProducer};
-use crate::record::{BadRecord, Part};
+use crate::record::{BadRecord, Part, Record};
 
+const HEADER_PREFIX: &str = "__connect.errors.";
 const QUEUE_FULL_PAUSE: Duration = Duration::from_millis(10);
 
 pub(super) struct DeadLetters {
@@ -124,7 +125,7 @@ impl DeadLetters {
         ];
         for (name, value) in &context {
             headers = headers
-                .insert(Header { key: &format!("__connect.errors.{name}"), value: Some(value) });
+                .insert(Header { key: &format!("{HEADER_PREFIX}{name}"), value: Some(value) });
         }
         if form == Form::Pointer {
             headers = headers.insert(Header { key: "__sinkd.pointer", value: Some("true") });
@@ -146,6 +147,20 @@ impl DeadLetters {
             tokio::time::sleep(QUEUE_FULL_PAUSE).await;
         }
     }
+}
+
+/// The topic, partition and offset of the record that a dead letter stands for.
+pub(crate) fn letter_origin<'a>(letter: &Record<'a>) -> Option<(&'a str, i32, i64)> {
+    let headers = letter.headers;
+    // From the end, as the record's own headers come first and may have the same names.
+    let header = |wanted: &str| {
+        let mut all = (0..headers.count()).rev().map(|index| headers.get(index));
+        let (_, value) = all.find(|(name, _)| {
+            name.strip_prefix(HEADER_PREFIX.as_bytes()) == Some(wanted.as_bytes())
+        })?;
+        str::from_utf8(value?).ok()
+    };
+    Some((header("topic")?, header("partition")?.parse().ok()?, header("offset")?.parse().ok()?))
 }
 
 async fn confirmation(sent: Result<DeliveryFuture, KafkaError>) -> Result<(), KafkaError> {

@@ -158,6 +158,23 @@ impl Admin {
         Ok(logs)
     }
 
+    /// For each partition, the first offset whose timestamp is `ms` or later. `ms` is not negative.
+    pub fn offsets_at(
+        &self,
+        partitions: &[TopicPartition],
+        ms: i64,
+    ) -> KafkaResult<Vec<Option<i64>>> {
+        let mut offsets = Vec::new();
+        for names in partitions.chunks(PARTITIONS_PER_LOOK_UP) {
+            let found = self.0.offsets_for_times(list_at(names, Offset::Offset(ms)), TIMEOUT)?;
+            for element in found.elements() {
+                element.error()?;
+                offsets.push(element.offset().to_raw().filter(|offset| *offset >= 0));
+            }
+        }
+        Ok(offsets)
+    }
+
     /// Whether the group has an offset for any topic at all.
     pub fn has_commits(&self, group: &str) -> KafkaResult<bool> {
         group_has_offsets(self.0.client().native_client(), group, TIMEOUT)

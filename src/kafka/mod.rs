@@ -22,7 +22,7 @@ pub(crate) use member::{Fault, Member};
 pub(crate) use native::{CommitOutcome, Polled, Received, with_header};
 pub(crate) use producer::{DeadLetterProducer, is_too_large};
 pub(crate) use rdkafka::error::{KafkaError, RDKafkaErrorCode as ErrorCode};
-pub(crate) use reader::Reader;
+pub(crate) use reader::{Reader, Unreadable};
 pub(crate) use settings::ignored_properties;
 
 /// The code alone, which the crate's own wording gives twice.

@@ -11,9 +11,18 @@ use rdkafka::{Offset, TopicPartitionList};
 use super::admin::list_at;
 use super::context::Context;
 use super::native::Queue;
-use super::{Polled, TopicPartition, settings};
+use super::{ErrorCode, Fault, Polled, TopicPartition, settings};
 use crate::config::{Config, ConfigError};
 use crate::record::Record;
+
+/// A read ended at a batch that can't be decompressed or parsed.
+#[derive(Debug, PartialEq, thiserror::Error)]
+#[error("cannot read a batch of {name}: {description}")]
+pub(crate) struct Unreadable {
+    name: TopicPartition,
+    /// Has the batch's first offset in it, so it tells one batch from another.
+    description: String,
+}
 
 pub(crate) struct Reader {
     // Declared first, so that it is dropped first.
@@ -64,6 +73,7 @@ impl Reader {
         let mut open: HashMap<(&[u8], i32), usize> = wanted
             .map(|(index, (name, _))| ((name.topic.as_bytes(), name.partition), index))
             .collect();
+        let mut next: Vec<_> = ranges.iter().map(|(_, range)| range.start).collect();
         let (mut quiet_since, mut last_fault) = (None, String::new());
         while !open.is_empty() {
             let done = match self.queue.poll() {
@@ -72,6 +82,11 @@ impl Reader {
                     let found = open.get(&(received.topic(), received.partition())).copied();
                     let Some(index) = found else { continue };
                     let (record, end) = (received.record(), ranges[index].1.end);
+                    // The client may repeat records after a pause or a change of leader.
+                    if record.offset < next[index] {
+                        continue;
+                    }
+                    next[index] = record.offset + 1;
                     let is_done = record.offset >= end
                         || each(index, &record)?.is_break()
                         || record.offset == end - 1;
@@ -81,12 +96,21 @@ impl Reader {
                     quiet_since = None;
                     open.get(&(partition.topic.as_bytes(), partition.partition)).copied()
                 }
-                Some(Polled::Fault(fault)) => {
+                Some(Polled::Fault(Fault { code, description, partition, .. })) => {
+                    let is_open = |name: &TopicPartition| {
+                        open.contains_key(&(name.topic.as_bytes(), name.partition))
+                    };
                     // The client gives up on such a partition, or goes on past what it can't read.
-                    if let Some(name) = fault.partition {
-                        bail!("cannot read {name}: {}", fault.description);
+                    match (partition.filter(is_open), code) {
+                        (None, _) => last_fault = format!(" ({description})"),
+                        (
+                            Some(name),
+                            ErrorCode::BadCompression
+                            | ErrorCode::BadMessage
+                            | ErrorCode::NotImplemented,
+                        ) => bail!(Unreadable { name, description }),
+                        (Some(name), _) => bail!("cannot read {name}: {description}"),
                     }
-                    last_fault = format!(" ({})", fault.description);
                     None
                 }
                 Some(Polled::Assign(_) | Polled::Revoke(_) | Polled::Committed(_)) => None,

@@ -84,8 +84,8 @@ impl Partition {
         }
         let reason = format!(
             "the stored position {position} was past the end of the log, so the topic was \
-             re-created or truncated, or this is another cluster. Stop sinkd and reset the group's \
-             offsets; for a named channel also raise `generation` in a [[route]] for this topic"
+             re-created or truncated, or this is another cluster. Stop sinkd and run `sinkd \
+             offsets reset`; for a named channel first raise `generation` in a [[route]] for this topic"
         );
         self.hold(now, reason);
         true

@@ -1,6 +1,7 @@
 //! One Kafka record in, one NDJSON row out. No tree is built and nothing is allocated per record.
 
 mod json;
+mod judge;
 mod metadata;
 #[cfg(test)]
 mod tests;
@@ -9,8 +10,9 @@ mod text;
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
-use crate::config::{Format, Layout, Route, Tombstones};
+use crate::config::{Config, Format, Layout, Route, Tombstones};
 use json::{Kind, Scanner};
+pub(crate) use judge::{Judge, Verdict};
 use metadata::Metadata;
 
 /// A record, borrowed from the Kafka client.
@@ -27,6 +29,13 @@ pub(crate) struct Record<'a> {
 pub(crate) enum Timestamp {
     Created(i64),
     Appended(i64),
+}
+
+impl Timestamp {
+    pub fn ms(self) -> i64 {
+        let (Self::Created(ms) | Self::Appended(ms)) = self;
+        ms
+    }
 }
 
 pub(crate) trait Headers {
@@ -92,9 +101,7 @@ impl Original {
     fn of(record: &Record) -> Self {
         let headers = (0..record.headers.count()).map(|index| record.headers.get(index));
         Self {
-            timestamp_ms: record
-                .timestamp
-                .map(|(Timestamp::Created(ms) | Timestamp::Appended(ms))| ms),
+            timestamp_ms: record.timestamp.map(Timestamp::ms),
             key: record.key.map(<[u8]>::to_vec),
             value: record.value.map(<[u8]>::to_vec),
             headers: headers
@@ -123,6 +130,15 @@ pub(crate) struct Limits {
     /// A row has to fit in one request, line break included.
     pub row_bytes: usize,
     pub keep_originals: bool,
+}
+
+impl Limits {
+    pub fn of(config: &Config) -> Self {
+        Self {
+            row_bytes: config.snowflake.max_request_size,
+            keep_originals: config.errors.dead_letters().is_some(),
+        }
+    }
 }
 
 /// Encodes the records of one partition.
@@ -168,6 +184,21 @@ impl Encoder {
                 let original = self.limits.keep_originals.then(|| Original::of(record));
                 Encoded::Bad(Box::new(BadRecord { offset: record.offset, problem, original }))
             }
+        }
+    }
+
+    /// For a thread that can wait for a look-up. Never answers `NotReady`.
+    pub fn encode_blocking(
+        &self,
+        record: &Record,
+        scratch: &mut Scratch,
+        out: &mut Vec<u8>,
+    ) -> Encoded {
+        loop {
+            match self.encode(record, jiff::Timestamp::now().as_millisecond(), scratch, out) {
+                Encoded::NotReady(awaited) => awaited.wait(),
+                encoded => return encoded,
+            };
         }
     }
 

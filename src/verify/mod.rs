@@ -1,1 +1,56 @@
 //! Compares Kafka with the tables.
+//!
+//! The delivered part of each log is taken a window at a time: Kafka says which offsets should be
+//! rows, the table says which are, and the dead-letter topic may account for the rest.
+
+mod comparer;
+mod findings;
+mod letters;
+mod report;
+mod table;
+mod window;
+
+use std::time::Duration;
+
+use crate::offsets::{Pipeline, Span};
+pub(crate) use comparer::Comparer;
+use findings::Findings;
+
+/// Each is one term of a query's condition.
+const PARTITIONS_AT_ONCE: usize = 128;
+
+pub(crate) struct Options {
+    pub span: Span,
+    /// How long acknowledged rows may take to show in the table.
+    pub settle: Duration,
+    /// For each partition and each kind of finding.
+    pub max_ranges: usize,
+    pub as_json: bool,
+}
+
+/// Fails if anything is missing, or a named route has duplicates.
+pub(crate) async fn verify(pipeline: &Pipeline, options: Options) -> anyhow::Result<()> {
+    let standings = pipeline.standings().await?;
+    let asked = options.span.ranges(pipeline, &standings)?;
+    let mut findings: Vec<_> = standings
+        .iter()
+        .zip(asked)
+        .map(|(standing, asked)| Findings::new(standing, asked, options.max_ranges))
+        .collect();
+
+    let (comparer, mut reader) = (Comparer::new(pipeline, options.settle), pipeline.reader()?);
+    let topics = findings.chunk_by_mut(|a, b| a.standing.name.topic == b.standing.name.topic);
+    for together in topics.flat_map(|topic| topic.chunks_mut(PARTITIONS_AT_ONCE)) {
+        let mut left: Vec<_> =
+            together.iter().map(|found| (found.standing, found.compared.clone())).collect();
+        while let Some(windows) = comparer.next(&mut reader, &mut left).await? {
+            together.iter_mut().zip(&windows).for_each(|(found, window)| found.add(window));
+        }
+    }
+    if options.as_json {
+        report::print_json(&findings);
+    } else {
+        report::print_text(&findings);
+    }
+    report::conclude(&pipeline.config, &findings)
+}

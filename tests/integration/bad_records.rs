@@ -9,6 +9,7 @@ use rdkafka::producer::BaseRecord;
 use rdkafka::types::{RDKafkaApiKey, RDKafkaRespErr};
 use serde_json::json;
 
+use crate::offsets::run;
 use crate::support::kafka::{Kafka, produce_through, producer};
 use crate::support::relay::relayed_kafka;
 use crate::support::{Rig, wait_eq};
@@ -200,14 +201,24 @@ fn a_batch_that_cannot_be_decompressed_holds_whatever_the_tolerance() {
     }));
     let topic = rig.set("errors.tolerance = 'all'").topic(1);
     rig.kafka.produce(&topic, 0..1, 0..10);
-    let gzip = producer(&rig.kafka.address, &[("compression.type", "gzip")]);
-    produce_through(&gzip, &topic, 0..1, 10..20, |offset| {
-        format!(r#"{{"N":{offset},"PAD":"{:500}"}}"#, "")
-    });
+    let gzip = producer(&rig.kafka.address, &[("compression.type", "gzip"), ("linger.ms", "1000")]);
+    let padded = |offset| format!(r#"{{"N":{offset},"PAD":"{:500}"}}"#, "");
+    produce_through(&gzip, &topic, 0..1, 10..20, padded);
     rig.kafka.produce(&topic, 0..1, 20..30);
     let sink = rig.start();
     assert!(sink.wait_for_hold(&topic).contains("next batch cannot be read"));
     rig.expect_exactly(&topic, 0..10);
     DAMAGING.store(false, Relaxed);
     rig.expect_exactly(&topic, 0..30);
+
+    DAMAGING.store(true, Relaxed);
+    produce_through(&gzip, &topic, 0..1, 30..43, padded);
+    rig.kafka.produce(&topic, 0..1, 43..50);
+    sink.wait_for_hold(&topic);
+    sink.stop();
+    run(&rig, "offsets skip").expect(0, "stepping over offsets 30-42 (cannot read a batch");
+    run(&rig, "verify").expect(1, "choose --from and --to that leave this batch out");
+    let _sink = rig.start();
+    rig.wait_for_commit(&topic, 50);
+    assert_eq!(rig.landed(&topic), Vec::from_iter((0..30).chain(43..50)));
 }

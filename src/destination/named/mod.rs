@@ -6,6 +6,7 @@ mod marker;
 mod names;
 mod poller;
 mod rejections;
+mod stored;
 
 use std::collections::HashMap;
 use std::convert::Infallible;
@@ -25,6 +26,7 @@ use crate::observe::{metrics, warn_sparingly};
 use crate::snowflake::{ChannelStatus, Error, Opened, Remedy};
 use channel::Channel;
 use poller::{Poller, Statuses};
+pub(crate) use stored::{Stored, stored_positions};
 
 /// An open takes the channel from whoever has it, so it needs a recent proof of ownership.
 /// After a longer wait, as in a frozen process, the partition claims again.
@@ -178,10 +180,7 @@ impl Named {
                     .iter()
                     .filter_map(|name| find(&statuses, name))
                     .any(|status| status.token().is_some())),
-                // The table is yet to be created.
-                Err(error) if error.remedy() == Remedy::Hold && error.status() == Some(404) => {
-                    Ok(false)
-                }
+                Err(error) if has_no_pipe(&error) => Ok(false),
                 Err(error) => Err(error),
             }
         });
@@ -190,6 +189,11 @@ impl Named {
             .into_iter()
             .try_fold(false, |any, found| Ok(any | found?))
     }
+}
+
+/// As when the table is yet to be created.
+fn has_no_pipe(error: &Error) -> bool {
+    error.remedy() == Remedy::Hold && error.status() == Some(404)
 }
 
 fn claim_ran_out() -> Stop {

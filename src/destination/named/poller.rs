@@ -14,7 +14,7 @@ use crate::snowflake::{ChannelStatus, Error};
 const SPACING: Duration = Duration::from_millis(250);
 /// Lets partitions that start together share the first call.
 const GATHER: Duration = Duration::from_millis(10);
-const NAMES_PER_CALL: usize = 1000;
+pub(super) const NAMES_PER_CALL: usize = 1000;
 
 pub(super) type Statuses = Arc<HashMap<String, ChannelStatus>>;
 

@@ -60,9 +60,10 @@ impl Named {
         }
         Err(Stop::Hold(format!(
             "Snowflake rejected rows among {range}: {message}. {}. Once they are dealt with, or if they were before the group's \
-             offsets expired, restart with errors.tolerance = \"all\", or stop sinkd and move the group's offset to {}",
+             offsets expired, restart with errors.tolerance = \"all\", or stop sinkd and run `sinkd offsets skip --topic {} --partition {}`",
             find_rejected(target),
-            through.saturating_add(1)
+            source.topic,
+            source.partition
         )))
     }
 }

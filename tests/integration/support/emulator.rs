@@ -119,6 +119,14 @@ impl Emulator {
         reply.rows.ok_or(reply.message)
     }
 
+    /// Changes rows as a person might, with a statement of SQLite's in which `$T` is the table.
+    #[track_caller]
+    pub fn edit(&self, table: &str, statement: &str) {
+        let database = rusqlite::Connection::open(self.dir().join("emulator.db")).unwrap();
+        let statement = statement.replace("$T", &format!(r#""SC_DB.SC_SCHEMA.{table}""#));
+        assert!(database.execute(&statement, []).unwrap() > 0, "{statement} changed no row");
+    }
+
     /// Sends SIGKILL, and waits for the process to end.
     pub fn kill(&mut self) {
         // Both fail only if it has ended already.

@@ -221,6 +221,17 @@ impl Kafka {
         produce_through(&producer(&self.address, &[]), topic, partitions, offsets, value);
     }
 
+    /// As [`Self::produce`] to partition 0, with the record at each offset dated `ms(offset)`.
+    pub fn produce_dated(&self, topic: &str, offsets: Range<i64>, ms: impl Fn(i64) -> i64) {
+        let producer = producer(&self.address, &[]);
+        for offset in offsets {
+            let value = format!(r#"{{"N":{offset}}}"#);
+            let record = BaseRecord::to(topic).partition(0).timestamp(ms(offset));
+            send::<[u8]>(&producer, record.payload(value.as_bytes()));
+        }
+        producer.flush(PATIENCE).unwrap();
+    }
+
     /// To partition 0. `None` is a tombstone.
     pub fn produce_values(&self, topic: &str, values: &[Option<&str>]) {
         for value in values {

@@ -1,0 +1,215 @@
+//! A pipeline seen from outside: the partitions that the user chose, and where they stand.
+
+use std::cell::OnceCell;
+use std::collections::HashMap;
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, anyhow, bail, ensure};
+
+use super::Standing;
+use crate::config::{Config, ConfigError, DestinationKind, MIB, Route};
+use crate::destination::{Stored, stored_positions};
+use crate::kafka::{Admin, ErrorCode, Reader, Topic, TopicPartition, describe_error};
+use crate::snowflake::{Client, Error, Remedy};
+
+const KAFKA_PATIENCE: Duration = Duration::from_secs(30);
+const RETRY_DELAYS_MS: [u64; 3] = [200, 1000, 3000];
+
+#[derive(clap::Args)]
+pub(crate) struct Selection {
+    /// Only this topic; repeatable [default: all that the sink reads]
+    #[arg(long = "topic", short, value_name = "TOPIC")]
+    topics: Vec<String>,
+
+    /// Only this partition of the topic; repeatable, or separated by commas
+    #[arg(long = "partition", short, value_name = "N", value_delimiter = ',')]
+    partitions: Vec<u32>,
+}
+
+pub(crate) struct Pipeline {
+    pub config: Arc<Config>,
+    pub admin: Admin,
+    /// Each with only its chosen partitions.
+    topics: Vec<(Topic, Arc<Route>)>,
+    /// Made on demand, as elastic routes' offsets need no credential.
+    client: OnceCell<Arc<Client>>,
+}
+
+impl Pipeline {
+    pub fn open(config: Config, selection: &Selection) -> anyhow::Result<Self> {
+        if let Some(topic) = selection.topics.iter().find(|topic| !config.reads(topic)) {
+            let reads = match &config.kafka.topics_regex {
+                Some(pattern) => format!("one that matches '{pattern}'"),
+                None => format!("one of: {}", config.kafka.topics.join(", ")),
+            };
+            bail!(ConfigError(format!("this sink does not read topic {topic:?}; choose {reads}")));
+        }
+        let admin = Admin::new(&config)?;
+        let mut topics = chosen_topics(&admin, &config, &selection.topics)?;
+        keep_partitions(&mut topics, &selection.partitions)?;
+        Ok(Self { config: config.into(), admin, topics, client: OnceCell::new() })
+    }
+
+    pub fn client(&self) -> Result<&Arc<Client>, ConfigError> {
+        if let Some(client) = self.client.get() {
+            return Ok(client);
+        }
+        let client = Client::new(&self.config.snowflake)?;
+        Ok(self.client.get_or_init(|| client.into()))
+    }
+
+    pub fn reader(&self) -> Result<Reader, ConfigError> {
+        let prefetch = (self.config.buffer.memory / 32).min(8 * MIB);
+        Reader::new(&self.config, prefetch, KAFKA_PATIENCE)
+    }
+
+    /// In order of topic and partition.
+    pub async fn standings(&self) -> anyhow::Result<Vec<Standing>> {
+        let mut standings = self.commits()?;
+        for topic in standings.chunk_by_mut(|a, b| a.name.topic == b.name.topic) {
+            if topic[0].route.destination == DestinationKind::Named {
+                self.read_channels(topic).await?;
+            }
+        }
+        self.with_logs(standings)
+    }
+
+    /// What Kafka alone can tell.
+    pub fn standings_without_channels(&self) -> anyhow::Result<Vec<Standing>> {
+        self.with_logs(self.commits()?)
+    }
+
+    fn commits(&self) -> anyhow::Result<Vec<Standing>> {
+        let names: Vec<_> =
+            self.topics.iter().flat_map(|(topic, _)| topic.partitions.clone()).collect();
+        let commits = self.admin.committed(&names).map_err(|error| {
+            let (group, error) = (&self.config.kafka.group, describe_error(&error));
+            anyhow!("cannot read the offsets of group {group}: {error}")
+        })?;
+        let standings = self.topics.iter().flat_map(|(topic, route)| {
+            topic.partitions.iter().map(|name| Standing {
+                name: name.clone(),
+                route: route.clone(),
+                identity: topic.identity.clone(),
+                log: 0..0,
+                committed: commits
+                    .get(name)
+                    .filter(|commit| !commit.predates(&topic.identity))
+                    .cloned(),
+                channel: Stored::default(),
+            })
+        });
+        Ok(standings.collect())
+    }
+
+    async fn read_channels(&self, topic: &mut [Standing]) -> anyhow::Result<()> {
+        let (client, first) = (self.client()?, &topic[0]);
+        let sources: Vec<_> = topic.iter().map(Standing::source).collect();
+        let read = || stored_positions(client, &self.config.name, &sources, &first.identity);
+        let stored = persistently(read).await.with_context(|| {
+            format!(
+                "cannot read the channels' tokens for {}; try `sinkd check`",
+                first.route.target
+            )
+        })?;
+        topic.iter_mut().zip(stored).for_each(|(standing, stored)| standing.channel = stored);
+        Ok(())
+    }
+
+    /// Comes last, so that a running sink can't have moved past an end.
+    fn with_logs(&self, mut standings: Vec<Standing>) -> anyhow::Result<Vec<Standing>> {
+        let names: Vec<_> = standings.iter().map(|standing| standing.name.clone()).collect();
+        for (standing, log) in standings.iter_mut().zip(self.logs(&names)?) {
+            standing.log = log;
+        }
+        Ok(standings)
+    }
+
+    /// The offsets that each partition has now.
+    pub fn logs(&self, names: &[TopicPartition]) -> anyhow::Result<Vec<Range<i64>>> {
+        let mut logs: HashMap<_, _> = self.admin.logs(names).map_err(|error| {
+            anyhow!("cannot read the partitions' ends: {}", describe_error(&error))
+        })?;
+        let log = |name| {
+            let log = logs.remove(name);
+            log.with_context(|| format!("{name} has no leader; try again when it has one"))
+        };
+        names.iter().map(log).collect()
+    }
+}
+
+fn chosen_topics(
+    admin: &Admin,
+    config: &Config,
+    wanted: &[String],
+) -> anyhow::Result<Vec<(Topic, Arc<Route>)>> {
+    let brokers = config.kafka.brokers.join(",");
+    let described = admin.topics(config).map_err(|error| {
+        anyhow!(
+            "no answer from Kafka at {brokers}; check kafka.brokers and the security settings in \
+             [kafka.client]: {}",
+            describe_error(&error)
+        )
+    })?;
+    let is_absent = |name: &str| {
+        matches!(described.get(name), None | Some(Err(ErrorCode::UnknownTopicOrPartition)))
+    };
+    if let Some(name) = wanted.iter().find(|name| is_absent(name)) {
+        bail!(ConfigError(format!("Kafka at {brokers} has no topic {name}; check its spelling")));
+    }
+    let existing = described.keys().map(|name| &**name).filter(|name| !is_absent(name));
+    let mut routes = config.routes.resolve_all(existing);
+    let mut chosen = Vec::new();
+    for (name, topic) in &described {
+        if !wanted.is_empty() && !wanted.iter().any(|wanted| **wanted == **name) {
+            continue;
+        }
+        let Some(route) = routes.remove(&**name) else {
+            tracing::warn!("topic {name} does not exist, and is left out");
+            continue;
+        };
+        let mut topic =
+            topic.clone().map_err(|code| anyhow!("cannot describe topic {name}: {code}"))?;
+        topic.partitions.sort();
+        chosen.push((topic, Arc::new(route?)));
+    }
+    ensure!(
+        !chosen.is_empty(),
+        "Kafka at {brokers} has none of the sink's topics; check kafka.topics or kafka.topics_regex"
+    );
+    Ok(chosen)
+}
+
+fn keep_partitions(topics: &mut [(Topic, Arc<Route>)], wanted: &[u32]) -> Result<(), ConfigError> {
+    let Some(&highest) = wanted.iter().max() else { return Ok(()) };
+    let [(topic, _)] = topics else {
+        return Err(ConfigError("--partition applies to one topic; choose it with --topic".into()));
+    };
+    let count = topic.partitions.len();
+    if highest as usize >= count {
+        return Err(ConfigError(format!(
+            "the topic has no partition {highest}; choose from 0 to {}",
+            count.saturating_sub(1)
+        )));
+    }
+    topic.partitions.retain(|name| wanted.contains(&name.partition.unsigned_abs()));
+    Ok(())
+}
+
+/// Rides out a hiccup. Unlike the sink, a command reports an outage.
+pub(crate) async fn persistently<T, F: Future<Output = Result<T, Error>>>(
+    call: impl Fn() -> F,
+) -> Result<T, Error> {
+    for delay in RETRY_DELAYS_MS {
+        match call().await {
+            Err(error) if error.remedy() == Remedy::Retry => {
+                tracing::warn!("retrying: {error}");
+                tokio::time::sleep(Duration::from_millis(delay)).await;
+            }
+            answer => return answer,
+        }
+    }
+    call().await
+}

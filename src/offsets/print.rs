@@ -1,0 +1,36 @@
+//! Results, for standard output.
+
+use std::fmt::Display;
+use std::io::Write;
+use std::ops::Range;
+
+/// A reader that has gone away stops no work and changes no exit code.
+pub(crate) fn say(line: impl Display) {
+    let _ = writeln!(std::io::stdout(), "{line}");
+}
+
+pub(crate) fn print_grid<const N: usize>(
+    headings: [&str; N],
+    rows: impl Iterator<Item = [String; N]>,
+) {
+    let rows: Vec<_> = [headings.map(str::to_owned)].into_iter().chain(rows).collect();
+    let widths: [usize; N] =
+        std::array::from_fn(|column| rows.iter().map(|row| row[column].len()).max().unwrap_or(0));
+    for row in &rows {
+        let cells = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  "));
+        say(cells.collect::<String>().trim_end());
+    }
+}
+
+/// The first and the last offset, as `--from` and `--to` take them.
+pub(crate) fn spell(offsets: &Range<i64>) -> String {
+    match offsets.end - offsets.start {
+        ..=0 => "-".into(),
+        1 => offsets.start.to_string(),
+        _ => format!("{}-{}", offsets.start, offsets.end - 1),
+    }
+}
+
+pub(super) fn or_dash(number: Option<i64>) -> String {
+    number.map_or("-".into(), |number| number.to_string())
+}

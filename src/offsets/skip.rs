@@ -1,0 +1,100 @@
+//! Steps over whatever holds a partition, and over nothing that could be delivered.
+
+use std::ops::{ControlFlow, Range};
+
+use anyhow::{anyhow, bail};
+
+use super::commit::{commit, require_empty_group};
+use super::{Pipeline, Standing, say, spell};
+use crate::config::ConfigError;
+use crate::kafka::{Reader, Unreadable};
+use crate::record::{Judge, Verdict};
+
+struct Obstacle {
+    description: String,
+    /// The first offset after it.
+    end: i64,
+}
+
+pub(crate) async fn skip(pipeline: &Pipeline, dry_run: bool) -> anyhow::Result<()> {
+    let standings = pipeline.standings().await?;
+    let [standing] = standings.as_slice() else {
+        let advice = "skip acts on one partition; choose it with --topic and --partition";
+        bail!(ConfigError(advice.into()));
+    };
+    require_empty_group(pipeline, dry_run)?;
+    let Obstacle { description, end } = find_obstacle(pipeline, standing)?;
+    say(format_args!("{}: stepping over {description}.", standing.name));
+    say(format_args!("The group's offset becomes {end}."));
+    commit(pipeline, &[(standing, end)], dry_run)
+}
+
+/// Looks in the order in which the sink meets them.
+fn find_obstacle(pipeline: &Pipeline, standing: &Standing) -> anyhow::Result<Obstacle> {
+    let Standing { name, log, .. } = standing;
+    let position = standing.position().map_err(|problem| anyhow!("{name}: {problem}"))?;
+    let position = position.unwrap_or(log.start);
+    // Up to the token, every row has been either stored or rejected.
+    let rejected_through = standing.channel.rejected_through.min(standing.token());
+    if let Some(through) = rejected_through.filter(|&through| Some(through) >= standing.commit()) {
+        let among = spell(&(standing.commit().unwrap_or(0)..through + 1));
+        let description = format!("the rows that Snowflake rejected among offsets {among}");
+        return Ok(Obstacle { description, end: through + 1 });
+    }
+    if position < log.start {
+        let description = format!("offsets {}, which Kafka deleted", spell(&(position..log.start)));
+        return Ok(Obstacle { description, end: log.start });
+    }
+
+    let mut reader = pipeline.reader()?;
+    let mut judge = Judge::new(&pipeline.config, &standing.route, &name.topic, name.partition);
+    let (mut next, mut verdict, mut row) = (position, Verdict::Skip, Vec::new());
+    let read = reader.read(&[(name.clone(), position..log.end)], |_, record| {
+        (next, verdict) = (record.offset + 1, judge.judge(record, &mut row));
+        Ok(match verdict {
+            Verdict::Skip => ControlFlow::Continue(()),
+            Verdict::Row | Verdict::Bad(_) => ControlFlow::Break(()),
+        })
+    });
+    match (read, verdict) {
+        (Err(error), _) => {
+            let batch: Unreadable = error.downcast()?;
+            let end = end_of_batch(&mut reader, standing, &batch, next..log.end)?;
+            let description = format!("offsets {} ({batch})", spell(&(next..end)));
+            Ok(Obstacle { description, end })
+        }
+        (Ok(()), Verdict::Bad(problem)) => Ok(Obstacle {
+            description: format!("the bad record at offset {}: {problem}", next - 1),
+            end: next,
+        }),
+        (Ok(()), Verdict::Row) => bail!(
+            "the next record of {name}, at offset {}, is good and not delivered yet, so nothing was \
+             changed. Start sinkd: it delivers the records before a bad one, and then holds. To give \
+             good records up, use `sinkd offsets reset --discard`",
+            next - 1
+        ),
+        (Ok(()), Verdict::Skip) => {
+            bail!("{name} has no record left to deliver, so there is nothing to step over")
+        }
+    }
+}
+
+/// The client does not say where a batch ends, but fails alike from every offset within it.
+fn end_of_batch(
+    reader: &mut Reader,
+    standing: &Standing,
+    batch: &Unreadable,
+    offsets: Range<i64>,
+) -> anyhow::Result<i64> {
+    let (mut inside, mut beyond) = (offsets.start, offsets.end);
+    while beyond - inside > 1 {
+        let middle = inside.midpoint(beyond);
+        let rest = [(standing.name.clone(), middle..offsets.end)];
+        let failure = reader.read(&rest, |_, _| Ok(ControlFlow::Break(()))).err();
+        match failure.map(anyhow::Error::downcast::<Unreadable>).transpose()? {
+            Some(found) if found == *batch => inside = middle,
+            _ => beyond = middle,
+        }
+    }
+    Ok(beyond)
+}

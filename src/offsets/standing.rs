@@ -1,0 +1,82 @@
+//! Where one partition stands, by Kafka's account and by its channel's.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use crate::config::Route;
+use crate::destination::{Source, Stored};
+use crate::kafka::TopicPartition;
+use crate::partition::{Checkpoint, Identity, Stage};
+
+pub(crate) struct Standing {
+    pub name: TopicPartition,
+    pub route: Arc<Route>,
+    pub identity: Identity,
+    /// The offsets that can be read.
+    pub log: Range<i64>,
+    pub committed: Option<Checkpoint>,
+    /// Empty unless the route is named.
+    pub channel: Stored,
+}
+
+impl Standing {
+    /// Where the sink would resume, if it has been here before, or why it would be held instead.
+    pub fn position(&self) -> Result<Option<i64>, String> {
+        if let Some(objection) = self.channel_objection() {
+            return Err(objection);
+        }
+        match self.commit() {
+            Some(commit) if self.is_void(commit) => Err(format!(
+                "the group's offset {commit} was past the end of the log. Stop sinkd and choose \
+                 another with `sinkd offsets reset`"
+            )),
+            commit => Ok(commit.max(self.channel.resume_at)),
+        }
+    }
+
+    /// A fault of the channel's, which moving the group's offset does not mend.
+    pub fn channel_objection(&self) -> Option<String> {
+        self.channel.objection.clone().or_else(|| {
+            let token = self.channel.resume_at.filter(|&next| self.is_void(next))? - 1;
+            Some(format!(
+                "the channel's token {token} was past the end of the log. Set generation = {} in \
+                 a [[route]] for this topic",
+                self.route.generation.saturating_add(1)
+            ))
+        })
+    }
+
+    fn is_void(&self, position: i64) -> bool {
+        let void = self.committed.as_ref().and_then(|commit| commit.void);
+        position > self.log.end || void.is_some_and(|void| position >= void)
+    }
+
+    pub fn commit(&self) -> Option<i64> {
+        self.committed.as_ref().map(|commit| commit.offset)
+    }
+
+    /// The offset of the last row that the named channel has.
+    pub fn token(&self) -> Option<i64> {
+        self.channel.resume_at.map(|next| next - 1)
+    }
+
+    /// A commit of `offset` that keeps what the sink knows about the table and the channel.
+    pub fn checkpoint_at(&self, offset: i64) -> Checkpoint {
+        let stage = match &self.committed {
+            _ if self.channel.resume_at.is_some() => Stage::Rows,
+            Some(commit) => commit.stage,
+            None => Stage::Start,
+        };
+        Checkpoint { offset, stage, identity: self.identity.clone(), void: None }
+    }
+
+    pub fn source(&self) -> Source {
+        let TopicPartition { topic, partition } = self.name.clone();
+        Source { topic, partition, task: 0, route: self.route.clone() }
+    }
+
+    /// The options that choose this partition, for advice.
+    pub fn options(&self) -> String {
+        format!("--topic {} --partition {}", self.name.topic, self.name.partition)
+    }
+}

@@ -1,0 +1,125 @@
+//! Fills in windows: from Kafka, then from the table, then from the dead-letter topic.
+
+use std::ops::{ControlFlow, Range};
+use std::time::{Duration, Instant};
+
+use anyhow::Context;
+
+use super::letters::find_letters;
+use super::table::find_rows;
+use super::window::{Fate, Window};
+use crate::kafka::{Reader, Unreadable};
+use crate::observe::warn_sparingly;
+use crate::offsets::{Pipeline, Standing};
+use crate::record::{Judge, Timestamp, Verdict};
+
+const FIRST_SETTLE_PAUSE: Duration = Duration::from_secs(1);
+
+/// A partition, and its offsets that are yet to be compared.
+type Left<'a> = (&'a Standing, Range<i64>);
+
+pub(crate) struct Comparer<'a> {
+    pipeline: &'a Pipeline,
+    started: Instant,
+    settle: Duration,
+}
+
+impl<'a> Comparer<'a> {
+    /// A row that was acknowledged by now is given `settle` to show in its table.
+    pub fn new(pipeline: &'a Pipeline, settle: Duration) -> Self {
+        Self { pipeline, started: Instant::now(), settle }
+    }
+
+    /// Takes a window off the front of each range, until all are empty. The partitions are of one
+    /// topic, and in order.
+    pub async fn next(
+        &self,
+        reader: &mut Reader,
+        left: &mut [Left<'_>],
+    ) -> anyhow::Result<Option<Vec<Window>>> {
+        if left.iter().all(|(_, offsets)| offsets.is_empty()) {
+            return Ok(None);
+        }
+        let mut windows = loop {
+            match self.read(reader, left) {
+                Ok(windows) => break windows,
+                Err(error) if error.is::<Unreadable>() => {
+                    return Err(error.context("choose --from and --to that leave this batch out"));
+                }
+                Err(_) if self.drop_deleted(left)? => {}
+                Err(error) => return Err(error),
+            }
+        };
+        let standings: Vec<_> = left.iter().map(|(standing, _)| *standing).collect();
+        let mut has_settled = self.time_to_settle().is_zero();
+        find_rows(self.pipeline, &standings, &mut windows).await?;
+        find_letters(self.pipeline, reader, &standings, &mut windows)
+            .context("cannot read the dead-letter topic")?;
+
+        let mut pause = FIRST_SETTLE_PAUSE;
+        while !has_settled && windows.iter().any(|window| window.has(Fate::Missing)) {
+            warn_sparingly("settle", "some rows are not there; giving them until --settle to show");
+            tokio::time::sleep(pause.min(self.time_to_settle())).await;
+            (pause, has_settled) = (pause * 2, self.time_to_settle().is_zero());
+            find_rows(self.pipeline, &standings, &mut windows).await?;
+        }
+        if self.pipeline.config.errors.dead_letters().is_some() {
+            windows.iter_mut().for_each(|window| window.replace(Fate::Bad, Fate::Missing));
+        }
+        Ok(Some(windows))
+    }
+
+    fn time_to_settle(&self) -> Duration {
+        self.settle.saturating_sub(self.started.elapsed())
+    }
+
+    /// Every record that should be a row starts out as missing.
+    fn read(&self, reader: &mut Reader, left: &mut [Left]) -> anyhow::Result<Vec<Window>> {
+        let config = &self.pipeline.config;
+        let busy = left.iter().filter(|(_, offsets)| !offsets.is_empty()).count();
+        // A byte for each offset: 16 million at the default.
+        let width = (config.buffer.memory / 16 / busy.max(1)) as i64;
+        let ranges: Vec<_> = left
+            .iter()
+            .map(|(standing, offsets)| (standing.name.clone(), offsets.clone()))
+            .collect();
+        let judge = |(Standing { route, name, .. }, _): &Left| {
+            Judge::new(config, route, &name.topic, name.partition)
+        };
+        let mut judges: Vec<_> = left.iter().map(judge).collect();
+        let mut windows: Vec<_> = left.iter().map(|_| Window::default()).collect();
+        let mut resume_at: Vec<_> = left.iter().map(|(_, offsets)| offsets.end).collect();
+        let mut row = Vec::new();
+        reader.read(&ranges, |index, record| {
+            let (window, offset) = (&mut windows[index], record.offset);
+            if window.offsets().is_empty() {
+                let capacity = width.min(ranges[index].1.end - offset);
+                *window = Window::starting_at(offset, capacity as usize);
+            } else if offset - window.offsets().start >= width {
+                resume_at[index] = offset;
+                return Ok(ControlFlow::Break(()));
+            }
+            let fate = match judges[index].judge(record, &mut row) {
+                Verdict::Row => Fate::Missing,
+                Verdict::Skip => Fate::Skipped,
+                Verdict::Bad(_) => Fate::Bad,
+            };
+            window.push(offset, record.timestamp.map(Timestamp::ms), fate);
+            Ok(ControlFlow::Continue(()))
+        })?;
+        left.iter_mut().zip(resume_at).for_each(|((_, offsets), next)| offsets.start = next);
+        Ok(windows)
+    }
+
+    /// Retention goes on during a long comparison. Returns whether it has taken any of `left`.
+    fn drop_deleted(&self, left: &mut [Left]) -> anyhow::Result<bool> {
+        let names: Vec<_> = left.iter().map(|(standing, _)| standing.name.clone()).collect();
+        let mut any = false;
+        for ((_, offsets), log) in left.iter_mut().zip(self.pipeline.logs(&names)?) {
+            if !offsets.is_empty() && offsets.start < log.start {
+                (offsets.start, any) = (log.start.min(offsets.end), true);
+            }
+        }
+        Ok(any)
+    }
+}

@@ -1,0 +1,113 @@
+//! The sum of one partition's windows.
+
+use std::ops::Range;
+
+use serde::Serialize;
+
+use super::window::{Fate, Window};
+use crate::config::DestinationKind;
+use crate::offsets::Standing;
+
+/// Records of one fate. A range spans offsets that have no record, but no record of another fate.
+#[derive(Default, Serialize)]
+pub(super) struct Listed {
+    pub records: u64,
+    /// The first and last offset of each.
+    pub ranges: Vec<[i64; 2]>,
+    pub unlisted_ranges: u64,
+}
+
+impl Listed {
+    fn add(&mut self, offset: i64, continues: bool, max_ranges: usize) {
+        self.records += 1;
+        if !continues && self.ranges.len() < max_ranges {
+            self.ranges.push([offset, offset]);
+        } else if !continues {
+            self.unlisted_ranges += 1;
+        } else if let Some([_, last]) = self.ranges.last_mut().filter(|_| self.unlisted_ranges == 0)
+        {
+            *last = offset;
+        }
+    }
+}
+
+pub(super) struct Findings<'a> {
+    pub standing: &'a Standing,
+    /// Of the offsets asked for, those that the sink has been past and Kafka still has.
+    pub compared: Range<i64>,
+    /// Those that the sink has yet to deliver.
+    pub pending: i64,
+    /// Those that Kafka deleted before the sink could.
+    pub expired: Range<i64>,
+    /// Why it can't be told what was delivered.
+    pub problem: Option<String>,
+    pub records: u64,
+    pub in_table: u64,
+    pub extra_rows: u64,
+    pub tombstones: u64,
+    pub dead_lettered: u64,
+    pub bad: Listed,
+    pub missing: Listed,
+    pub duplicated: Listed,
+    max_ranges: usize,
+    last_fate: Fate,
+}
+
+impl<'a> Findings<'a> {
+    pub fn new(standing: &'a Standing, asked: Range<i64>, max_ranges: usize) -> Self {
+        let (log, position) = (&standing.log, standing.position());
+        let problem = position.clone().err();
+        let position = position.ok().flatten().unwrap_or(log.start);
+        let start = asked.start.max(log.start);
+        let compared = start..asked.end.min(position).max(start);
+        Self {
+            standing,
+            pending: (asked.end - compared.end).max(0),
+            compared,
+            expired: asked.start.max(position)..asked.end.min(log.start),
+            problem,
+            records: 0,
+            in_table: 0,
+            extra_rows: 0,
+            tombstones: 0,
+            dead_lettered: 0,
+            bad: Listed::default(),
+            missing: Listed::default(),
+            duplicated: Listed::default(),
+            max_ranges,
+            last_fate: Fate::NoRecord,
+        }
+    }
+
+    pub fn add(&mut self, window: &Window) {
+        self.extra_rows = self.extra_rows.saturating_add(window.extra_rows);
+        for (offset, fate) in window.records() {
+            let continues = std::mem::replace(&mut self.last_fate, fate) == fate;
+            self.records += 1;
+            self.in_table += u64::from(matches!(fate, Fate::InTable | Fate::Duplicated));
+            match fate {
+                Fate::NoRecord | Fate::InTable => {}
+                Fate::Skipped => self.tombstones += 1,
+                Fate::DeadLettered => self.dead_lettered += 1,
+                Fate::Bad => self.bad.add(offset, continues, self.max_ranges),
+                Fate::Missing => self.missing.add(offset, continues, self.max_ranges),
+                Fate::Duplicated => self.duplicated.add(offset, continues, self.max_ranges),
+            }
+        }
+    }
+
+    /// An elastic route promises only that each record is there at least once.
+    pub fn forbidden_duplicates(&self) -> u64 {
+        match self.standing.route.destination {
+            DestinationKind::Named => self.duplicated.records,
+            DestinationKind::Elastic => 0,
+        }
+    }
+
+    pub fn is_ok(&self) -> bool {
+        self.missing.records == 0
+            && self.forbidden_duplicates() == 0
+            && self.expired.is_empty()
+            && self.problem.is_none()
+    }
+}

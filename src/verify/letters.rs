@@ -1,0 +1,42 @@
+//! Looks in the dead-letter topic for records that have no row.
+
+use std::ops::ControlFlow;
+
+use anyhow::{anyhow, bail};
+
+use super::window::{Fate, Window};
+use crate::destination::letter_origin;
+use crate::kafka::{ErrorCode, Reader, describe_error};
+use crate::offsets::{Pipeline, Standing};
+use crate::record::Timestamp;
+
+/// Marks the records that have letters. The partitions are of one topic, and in order.
+pub(super) fn find_letters(
+    pipeline: &Pipeline,
+    reader: &mut Reader,
+    standings: &[&Standing],
+    windows: &mut [Window],
+) -> anyhow::Result<()> {
+    // Even if it is out of use, it may hold letters from before.
+    let Some(topic) = &pipeline.config.errors.dead_letter_topic else { return Ok(()) };
+    if !windows.iter().any(|window| window.has(Fate::Bad) || window.has(Fate::Missing)) {
+        return Ok(());
+    }
+    let described = pipeline.admin.describe(&[topic]);
+    let mut described = described.map_err(|error| anyhow!(describe_error(&error)))?;
+    let partitions = match described.remove(topic.as_str()) {
+        Some(Ok(found)) => found.partitions,
+        None | Some(Err(ErrorCode::UnknownTopicOrPartition)) => return Ok(()),
+        Some(Err(code)) => bail!("{code}"),
+    };
+    let logs = pipeline.logs(&partitions)?;
+    reader.read(&Vec::from_iter(partitions.into_iter().zip(logs)), |_, letter| {
+        if let Some((topic, partition, offset)) = letter_origin(letter)
+            && *topic == *standings[0].name.topic
+            && let Ok(index) = standings.binary_search_by_key(&partition, |one| one.name.partition)
+        {
+            windows[index].found_dead_letter(offset, letter.timestamp.map(Timestamp::ms));
+        }
+        Ok(ControlFlow::Continue(()))
+    })
+}

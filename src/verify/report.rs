@@ -1,0 +1,145 @@
+//! The findings, for people and for programs.
+
+use std::ops::Range;
+
+use anyhow::bail;
+use serde_json::json;
+
+use super::findings::{Findings, Listed};
+use crate::config::{Config, Start};
+use crate::offsets::{print_grid, say, spell};
+
+pub(super) fn print_json(findings: &[Findings]) {
+    let ends = |range: &Range<i64>| (!range.is_empty()).then(|| [range.start, range.end - 1]);
+    let partitions = findings.iter().map(|found| {
+        let (name, route) = (&found.standing.name, &found.standing.route);
+        json!({
+            "topic": &*name.topic,
+            "partition": name.partition,
+            "table": route.target.table().map(ToString::to_string),
+            "destination": route.destination.to_string(),
+            "ok": found.is_ok(),
+            "compared": ends(&found.compared),
+            "records": found.records,
+            "in_table": found.in_table,
+            "tombstones": found.tombstones,
+            "dead_lettered": found.dead_lettered,
+            "bad": found.bad,
+            "missing": found.missing,
+            "duplicated": found.duplicated,
+            "extra_rows": found.extra_rows,
+            "pending": found.pending,
+            "expired": ends(&found.expired),
+            "problem": found.problem,
+        })
+    });
+    let partitions: Vec<_> = partitions.collect();
+    say(json!({"ok": findings.iter().all(Findings::is_ok), "partitions": partitions}));
+}
+
+pub(super) fn print_text(findings: &[Findings]) {
+    let headings = [
+        "TOPIC",
+        "PARTITION",
+        "COMPARED",
+        "RECORDS",
+        "IN TABLE",
+        "SKIPPED",
+        "DEAD LETTERS",
+        "MISSING",
+        "DUPLICATED",
+        "PENDING",
+    ];
+    let rows = findings.iter().map(|found| {
+        [
+            found.standing.name.topic.to_string(),
+            found.standing.name.partition.to_string(),
+            spell(&found.compared),
+            found.records.to_string(),
+            found.in_table.to_string(),
+            (found.tombstones + found.bad.records).to_string(),
+            found.dead_lettered.to_string(),
+            found.missing.records.to_string(),
+            found.duplicated.records.to_string(),
+            found.pending.to_string(),
+        ]
+    });
+    print_grid(headings, rows);
+    findings.iter().for_each(print_details);
+
+    let records: u64 = findings.iter().map(|found| found.records).sum();
+    let duplicated: u64 = findings.iter().map(|found| found.duplicated.records).sum();
+    if !findings.iter().all(Findings::is_ok) {
+        return;
+    }
+    match records {
+        0 => say("There was nothing to compare: no chosen record lies before the sink's position."),
+        _ => say(format_args!("None of the {records} records compared is missing.")),
+    }
+    if duplicated > 0 {
+        say(format_args!("{duplicated} have more than one row, which elastic routes allow."));
+    }
+}
+
+fn print_details(found: &Findings) {
+    let name = &found.standing.name;
+    let lists = [
+        ("missing", &found.missing),
+        ("duplicated", &found.duplicated),
+        ("skipped as bad", &found.bad),
+    ];
+    for (what, Listed { ranges, unlisted_ranges, .. }) in lists {
+        let mut parts: Vec<_> =
+            ranges.iter().map(|&[first, last]| spell(&(first..last + 1))).collect();
+        if *unlisted_ranges > 0 {
+            parts.push(format!("and {unlisted_ranges} ranges beyond --max-ranges"));
+        }
+        if !parts.is_empty() {
+            say(format_args!("{name}: {what} {}", parts.join(", ")));
+        }
+    }
+    if !found.expired.is_empty() {
+        say(format_args!("{name}: deleted from Kafka before delivery {}", spell(&found.expired)));
+    }
+    if let Some(problem) = &found.problem {
+        say(format_args!("{name}: not compared, as {problem}"));
+    }
+}
+
+/// Fails with what is wrong, and what to do about it.
+pub(super) fn conclude(config: &Config, findings: &[Findings]) -> anyhow::Result<()> {
+    let total = |count: fn(&Findings) -> u64| findings.iter().map(count).sum::<u64>();
+    let mut faults = Vec::new();
+    if let missing @ 1.. = total(|found| found.missing.records) {
+        faults.push(format!(
+            "{missing} records are missing. Rows that Snowflake rejected are in ERROR_TABLE(<table>); \
+             `sinkd offsets replay --only-missing` sends the records again"
+        ));
+        if config.kafka.start == Start::Latest {
+            faults.push(
+                "With kafka.start = \"latest\", records from before the first start were never \
+                 read; leave them out with --from"
+                    .into(),
+            );
+        }
+    }
+    if let duplicated @ 1.. = total(|found| found.forbidden_duplicates()) {
+        faults.push(format!(
+            "{duplicated} records of named routes have more than one row, as after a replay or a \
+             lost token; delete the extra rows"
+        ));
+    }
+    if let expired @ 1.. = total(|found| (found.expired.end - found.expired.start).max(0) as u64) {
+        faults.push(format!(
+            "{expired} offsets were deleted from Kafka before they were delivered; `sinkd offsets \
+             skip` goes on without them"
+        ));
+    }
+    if let unknown @ 1.. = total(|found| found.problem.is_some().into()) {
+        faults.push(format!("{unknown} partitions could not be compared"));
+    }
+    if !faults.is_empty() {
+        bail!(faults.join(". "));
+    }
+    Ok(())
+}

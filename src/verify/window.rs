@@ -1,0 +1,96 @@
+//! What became of each offset in a stretch of one partition, at a byte for each.
+
+use std::ops::{Range, RangeInclusive};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(super) enum Fate {
+    /// Compacted away, aborted, or a transaction's marker.
+    #[default]
+    NoRecord,
+    Missing,
+    InTable,
+    Duplicated,
+    /// A tombstone that the route leaves out.
+    Skipped,
+    /// It can't become a row, and was tolerated or stepped over.
+    Bad,
+    DeadLettered,
+}
+
+#[derive(Default)]
+pub(crate) struct Window {
+    first: i64,
+    fates: Vec<Fate>,
+    /// From the earliest to the latest of the records' timestamps.
+    pub(super) times: Option<RangeInclusive<i64>>,
+    /// Rows beyond the first for each record.
+    pub(super) extra_rows: u64,
+}
+
+impl Window {
+    /// Starts at a record, so that a long gap in the log costs nothing.
+    pub(super) fn starting_at(first: i64, capacity: usize) -> Self {
+        Self { first, fates: Vec::with_capacity(capacity), ..Self::default() }
+    }
+
+    pub(super) fn offsets(&self) -> Range<i64> {
+        self.first..self.first + self.fates.len() as i64
+    }
+
+    /// Notes a record that lies beyond all the others.
+    pub(super) fn push(&mut self, offset: i64, timestamp: Option<i64>, fate: Fate) {
+        self.fates.resize((offset - self.first) as usize, Fate::NoRecord);
+        self.fates.push(fate);
+        if let Some(ms) = timestamp {
+            let (earliest, latest) = self.times.take().map_or((ms, ms), |times| times.into_inner());
+            self.times = Some(earliest.min(ms)..=latest.max(ms));
+        }
+    }
+
+    /// The table has `copies` rows for each of `offsets`. Those that Kafka lacks are no concern.
+    pub(super) fn found_in_table(&mut self, offsets: RangeInclusive<i64>, copies: u64) {
+        let own = self.offsets();
+        for offset in own.start.max(*offsets.start())..=(own.end - 1).min(*offsets.end()) {
+            let fate = &mut self.fates[(offset - self.first) as usize];
+            if *fate != Fate::NoRecord {
+                *fate = if copies > 1 { Fate::Duplicated } else { Fate::InTable };
+                self.extra_rows = self.extra_rows.saturating_add(copies.saturating_sub(1));
+            }
+        }
+    }
+
+    pub(super) fn found_dead_letter(&mut self, offset: i64, timestamp: Option<i64>) {
+        let Some(index) = self.index_of(offset) else { return };
+        // A record that is good now may have been bad under earlier settings. Its letter has its
+        // timestamp, unlike one from an earlier topic of this name.
+        let is_timely =
+            self.times.as_ref().zip(timestamp).is_some_and(|(all, ms)| all.contains(&ms));
+        if self.fates[index] == Fate::Bad || (self.fates[index] == Fate::Missing && is_timely) {
+            self.fates[index] = Fate::DeadLettered;
+        }
+    }
+
+    pub(super) fn replace(&mut self, old: Fate, new: Fate) {
+        self.fates.iter_mut().filter(|fate| **fate == old).for_each(|fate| *fate = new);
+    }
+
+    pub(super) fn has(&self, fate: Fate) -> bool {
+        self.fates.contains(&fate)
+    }
+
+    pub(super) fn records(&self) -> impl Iterator<Item = (i64, Fate)> {
+        self.offsets().zip(self.fates.iter().copied()).filter(|(_, fate)| *fate != Fate::NoRecord)
+    }
+
+    pub fn missing(&self) -> impl Iterator<Item = i64> {
+        self.records().filter(|(_, fate)| *fate == Fate::Missing).map(|(offset, _)| offset)
+    }
+
+    pub fn is_missing(&self, offset: i64) -> bool {
+        self.index_of(offset).is_some_and(|index| self.fates[index] == Fate::Missing)
+    }
+
+    fn index_of(&self, offset: i64) -> Option<usize> {
+        self.offsets().contains(&offset).then(|| (offset - self.first) as usize)
+    }
+}
