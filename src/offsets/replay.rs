@@ -36,7 +36,7 @@ pub(crate) async fn replay(
     options: ReplayOptions,
     stopping: CancellationToken,
 ) -> anyhow::Result<()> {
-    let standings = pipeline.standings().await?;
+    let standings = unless_stopped(&stopping, pipeline.standings()).await?;
     let asked = options.span.ranges(pipeline, &standings)?;
     options.span.from.refuse_before_start(&standings)?;
     let mut plan = Vec::new();
@@ -60,7 +60,8 @@ pub(crate) async fn replay(
         return Ok(());
     }
     let (config, client) = (&pipeline.config, pipeline.client()?);
-    persistently(|| client.log_in()).await.context("nothing was sent")?;
+    let login = async { Ok(persistently(|| client.log_in()).await?) };
+    unless_stopped(&stopping, login).await.context("nothing was sent")?;
     let destinations = Destinations::new(config, client, &Arc::new(Status::new(0)))?;
     for (index, (standing, offsets)) in plan.iter().enumerate() {
         let mut courier = Courier::new(config, &destinations, &stopping, standing, offsets.start);

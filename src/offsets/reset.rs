@@ -1,5 +1,6 @@
 //! Sets where the sink resumes.
 
+use std::cmp::Ordering;
 use std::ops::Range;
 
 use anyhow::bail;
@@ -11,9 +12,11 @@ use crate::config::{ConfigError, Start};
 
 enum Effect {
     None,
-    FirstPosition,
+    /// There was no position. These offsets lie before the new one.
+    FirstPosition(Range<i64>),
     /// The old position was not one of this log's.
     Replaces,
+    PassesRejectedRows,
     Repeats(Range<i64>),
     Discards(Range<i64>),
     /// The channel's token is further on, so the sink would resume there all the same.
@@ -29,21 +32,26 @@ impl Effect {
         }
         let position = match standing.position() {
             Ok(Some(position)) => position.max(standing.log.start),
-            Ok(None) => return Self::FirstPosition,
+            Ok(None) => return Self::FirstPosition(standing.log.start..target),
             Err(_) => return Self::Replaces,
         };
         match target.cmp(&position) {
-            std::cmp::Ordering::Less => Self::Repeats(target..position),
-            std::cmp::Ordering::Equal => Self::None,
-            std::cmp::Ordering::Greater => Self::Discards(position..target),
+            Ordering::Less => Self::Repeats(target..position),
+            Ordering::Equal if standing.unaccepted_rejection().is_some() => {
+                Self::PassesRejectedRows
+            }
+            Ordering::Equal => Self::None,
+            Ordering::Greater => Self::Discards(position..target),
         }
     }
 
     fn describe(&self) -> String {
         match self {
             Self::None => "repeats nothing and discards nothing".into(),
-            Self::FirstPosition => "starts there".into(),
+            Self::FirstPosition(passed) if passed.is_empty() => "starts there".into(),
+            Self::FirstPosition(passed) => format!("starts there, past {}", spell(passed)),
             Self::Replaces => "replaces an offset that was past the end".into(),
+            Self::PassesRejectedRows => "goes on past rows that Snowflake rejected".into(),
             Self::Repeats(offsets) => format!("sends {} again", spell(offsets)),
             Self::Discards(offsets) => format!("never delivers {}", spell(offsets)),
             Self::Overridden { token } => format!("none: the token is {token}"),

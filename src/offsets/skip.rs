@@ -34,9 +34,7 @@ fn find_obstacle(pipeline: &Pipeline, standing: &Standing) -> anyhow::Result<Obs
     let Standing { name, log, .. } = standing;
     let position = standing.position().map_err(|problem| anyhow!("{name}: {problem}"))?;
     let position = position.unwrap_or(log.start);
-    // Up to the token, every row has been either stored or rejected.
-    let rejected_through = standing.channel.rejected_through.min(standing.token());
-    if let Some(through) = rejected_through.filter(|&through| Some(through) >= standing.commit()) {
+    if let Some(through) = standing.unaccepted_rejection() {
         let among = spell(&(standing.commit().unwrap_or(0)..through + 1));
         let description = format!("the rows that Snowflake rejected among offsets {among}");
         return Ok(Obstacle { description, end: through + 1 });

@@ -60,6 +60,13 @@ impl Standing {
         self.channel.resume_at.map(|next| next - 1)
     }
 
+    /// The end of an append with rejected rows that the group's offset has not passed. It is never
+    /// beyond the token, up to which every row has been either stored or rejected.
+    pub fn unaccepted_rejection(&self) -> Option<i64> {
+        let through = self.channel.rejected_through.min(self.token());
+        through.filter(|&through| Some(through) >= self.commit())
+    }
+
     /// A commit of `offset` that keeps what the sink knows about the table and the channel.
     pub fn checkpoint_at(&self, offset: i64) -> Checkpoint {
         let stage = match &self.committed {

@@ -160,7 +160,7 @@ fn a_reset_before_the_first_start_lets_the_table_be_created_and_one_after_it_doe
     let topic = rig.topic(1);
     rig.kafka.produce(&topic, 0..1, 0..10);
     rig.check();
-    run(&rig, "offsets reset --to 6").expect(0, "starts there");
+    run(&rig, "offsets reset --to 6").expect(0, "starts there, past 0-5");
     deliver(&rig, &topic, 10);
     assert_eq!(rig.landed(&topic), [6, 7, 8, 9]);
 
@@ -320,6 +320,7 @@ fn skip_steps_over_rejected_rows_and_over_what_retention_took() {
     assert!(sink.wait_for_hold(&topic).contains(&advice));
     sink.stop();
     run(&rig, "verify --settle 0s").expect(1, "missing 1\n").expect(1, "ERROR_TABLE");
+    run(&rig, "offsets reset --to 3 --dry-run").expect(0, "past rows that Snowflake rejected");
 
     rig.kafka.produce(&topic, 0..1, 3..9);
     rig.kafka.delete_records(&topic, 6);
