@@ -1,13 +1,13 @@
 //! Keeps the catalog of topics, and the ends of the owned partitions, up to date.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tokio::task::spawn_blocking;
 
 use super::first_start;
 use crate::kafka::{Catalog, KafkaError, describe_error};
-use crate::observe::{idle_tasks_advice, warn_sparingly};
+use crate::observe::{KAFKA, metrics};
 use crate::task::Shared;
 
 const RETRY: Duration = Duration::from_secs(1);
@@ -15,10 +15,9 @@ const RETRY: Duration = Duration::from_secs(1);
 pub(super) async fn run(shared: Arc<Shared>) -> anyhow::Result<()> {
     let interval = shared.config.kafka.discovery_interval;
     let mut started = false;
-    let mut last_counts = Counts::default();
     // On show in the status until the next round replaces them.
     let mut _troubles = Vec::new();
-    let show = |cause, detail| shared.status.trouble("Kafka".into(), cause, detail);
+    let show = |cause, detail| shared.status.trouble(KAFKA.into(), cause, detail);
     loop {
         let looker = shared.clone();
         let catalog = match spawn_blocking(move || look(&looker)).await? {
@@ -47,9 +46,13 @@ pub(super) async fn run(shared: Arc<Shared>) -> anyhow::Result<()> {
             continue;
         }
         started = true;
-        log_new_topics(&shared.catalog.send_replace(catalog.clone()), &catalog);
-        last_counts = warn_of_idle_tasks(&shared, &catalog, &last_counts);
-        tokio::time::sleep(interval).await;
+        announce_new_topics(&shared.catalog.send_replace(catalog.clone()), &catalog);
+        // Partitions that have just been assigned have no lag until their ends are known.
+        let round = Instant::now();
+        tokio::time::sleep(RETRY.min(interval)).await;
+        while round.elapsed() < interval && !shared.status.lacks_ends() {
+            tokio::time::sleep(RETRY.min(interval.saturating_sub(round.elapsed()))).await;
+        }
     }
 }
 
@@ -68,11 +71,12 @@ fn look(shared: &Shared) -> Result<Catalog, KafkaError> {
     Ok(catalog)
 }
 
-fn log_new_topics(earlier: &Catalog, catalog: &Catalog) {
+fn announce_new_topics(earlier: &Catalog, catalog: &Catalog) {
     for (name, entry) in
         catalog.topics.iter().filter(|(name, _)| !earlier.topics.contains_key(*name))
     {
         if let Ok(route) = &entry.route {
+            metrics::routed(name, &route.target);
             tracing::info!(
                 "topic {name} ({} partitions) goes to {} ({})",
                 entry.topic.partitions.len(),
@@ -81,21 +85,4 @@ fn log_new_topics(earlier: &Catalog, catalog: &Catalog) {
             );
         }
     }
-}
-
-/// The partitions of each task, and of each topic.
-type Counts = (Vec<usize>, Vec<usize>);
-
-/// Warns once the counts have stood still for a round, so that a rebalance is not taken for it.
-fn warn_of_idle_tasks(shared: &Shared, catalog: &Catalog, last_counts: &Counts) -> Counts {
-    if !shared.status.all_joined() {
-        return Counts::default();
-    }
-    let counts = (shared.status.tasks().iter().map(Vec::len).collect(), catalog.partition_counts());
-    if counts == *last_counts
-        && let Some(advice) = idle_tasks_advice(shared.config.kafka.assignor, &counts.0, &counts.1)
-    {
-        warn_sparingly("idle tasks", &advice);
-    }
-    counts
 }

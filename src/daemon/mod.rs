@@ -3,7 +3,9 @@
 mod discovery;
 mod first_start;
 pub(crate) mod preflight;
+mod survey;
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
@@ -18,7 +20,7 @@ use crate::config::{Assignor, Config, Tolerance};
 use crate::destination::{self, Destinations};
 use crate::kafka::{self, Admin, Member};
 use crate::memory::{Budget, Shares};
-use crate::observe::{self, Status, metrics};
+use crate::observe::{self, Observer, Status, metrics};
 use crate::snowflake::Client;
 use crate::task::{self, Shared};
 
@@ -26,6 +28,8 @@ use crate::task::{self, Shared};
 const LEAVE_TIMEOUT: Duration = Duration::from_secs(3);
 
 pub(crate) struct Daemon {
+    /// Of the HTTP server.
+    pub address: SocketAddr,
     shared: Arc<Shared>,
     /// One result for each task, as it ends.
     ended: mpsc::UnboundedReceiver<anyhow::Result<()>>,
@@ -65,19 +69,18 @@ impl Daemon {
             config.kafka.tasks,
             client.describe_login()
         );
-        tracing::info!("status and metrics are at http://{}", listener.local_addr()?);
+        let address = listener.local_addr()?;
+        tracing::info!("status and metrics are at http://{address}");
         for note in notes(&config) {
             tracing::warn!("{note}");
         }
 
         let mut background = JoinSet::new();
         background.spawn(discovery::run(shared.clone()));
-        let served = observe::serve(
-            listener,
-            status.clone(),
-            budget,
-            crate::connect::routes(shared.clone()),
-        );
+        background.spawn(survey::run(shared.clone()));
+        let observer = Observer::new(config.clone(), status.clone(), budget);
+        background.spawn(observe::keep_sampling(observer.clone()));
+        let served = observe::serve(listener, observer, crate::connect::routes(shared.clone()));
         background.spawn(async { served.await.context("the HTTP server failed") });
         background.spawn(async move {
             destination::await_login(&client, &status).await;
@@ -96,7 +99,7 @@ impl Daemon {
                 .spawn(run)
                 .context("cannot start a task's thread")?;
         }
-        Ok(Self { shared, ended, background })
+        Ok(Self { address, shared, ended, background })
     }
 
     pub fn status(&self) -> Arc<Status> {

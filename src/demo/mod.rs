@@ -1,5 +1,6 @@
 //! The whole path in one process: made-up sales, an embedded broker, the daemon and the emulator.
 
+mod serve;
 mod traffic;
 
 use std::io::Write;
@@ -15,6 +16,7 @@ use crate::daemon::Daemon;
 use crate::emulator::{Emulator, Options};
 use crate::kafka::EmbeddedBroker;
 use crate::snowflake::Client;
+pub(crate) use serve::serve;
 
 const TOPIC: &str = "resort_sales";
 const TABLE: &str = "SC_DB.SC_SCHEMA.RESORT_SALES";

@@ -10,7 +10,7 @@ use crate::loadgen::Sales;
 use crate::observe::Status;
 
 /// Undelivered records in one partition. At 360 bytes each, 3.6 of the broker's 5 MiB.
-const WINDOW: u64 = 10_000;
+pub(super) const WINDOW: u64 = 10_000;
 const RUN_LENGTH: u64 = 500;
 
 /// With no progress for this long the demo ends, and the count shows what is missing.
@@ -22,11 +22,7 @@ pub(super) fn run(broker: &EmbeddedBroker, status: &Status, records: u64) -> any
     let (mut sales, mut sale) = (Sales::new("demo", 0), Vec::new());
     let (mut produced, mut left) = ([0; PARTITIONS], records);
     while progress.acknowledged < records && progress.moved.elapsed() < PATIENCE {
-        let mut durable = [0; PARTITIONS];
-        for partition in status.tasks().into_iter().flatten() {
-            durable[partition.name.partition as usize] =
-                partition.offsets.map_or(0, |at| at.durable as u64);
-        }
+        let durable = durable_offsets(status);
         progress.show(records - left, durable.iter().sum());
 
         let (now, left_before) = (jiff::Timestamp::now(), left);
@@ -48,6 +44,15 @@ pub(super) fn run(broker: &EmbeddedBroker, status: &Status, records: u64) -> any
     }
     progress.bar.finish_and_clear();
     Ok(())
+}
+
+pub(super) fn durable_offsets(status: &Status) -> [u64; PARTITIONS] {
+    let mut durable = [0; PARTITIONS];
+    for partition in status.tasks().into_iter().flatten() {
+        durable[partition.name.partition as usize] =
+            partition.offsets.map_or(0, |at| at.durable as u64);
+    }
+    durable
 }
 
 /// A bar on a terminal, and otherwise a line each second.

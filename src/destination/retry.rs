@@ -28,11 +28,13 @@ impl<'a> Retry<'a> {
 
     pub async fn wait(&mut self, error: &Error) {
         metrics::retried(error.label());
-        self.trouble = Some(self.status.trouble(
-            self.subject.to_string(),
-            error.label(),
-            format!("retrying: {error}"),
-        ));
+        let (cause, detail) = (error.label(), format!("retrying: {error}"));
+        match &self.trouble {
+            Some(trouble) => trouble.restate(cause, detail),
+            None => {
+                self.trouble = Some(self.status.trouble(self.subject.to_string(), cause, detail))
+            }
+        }
         let delays = self.delays.get_or_insert_with(|| {
             let delays =
                 ExponentialBuilder::new().with_min_delay(FIRST_DELAY).with_max_delay(LONGEST_DELAY);

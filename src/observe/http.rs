@@ -2,16 +2,32 @@
 
 use std::sync::Arc;
 
-use axum::extract::State;
-use axum::http::{StatusCode, header};
+use axum::extract::{Request, State};
+use axum::http::{HeaderValue, Method, StatusCode, header};
+use axum::middleware::{Next, from_fn};
+use axum::response::{Html, IntoResponse, Response};
 use axum::routing::get;
 use axum::{Json, Router};
 use tokio::net::TcpListener;
 
-use super::{Status, metrics};
-use crate::memory::Budget;
+use super::{Observer, scrape};
 
-type Observed = State<(Arc<Status>, Arc<Budget>)>;
+type Observed = State<Arc<Observer>>;
+
+const PAGE: &str = concat!(
+    include_str!("page/index.html"),
+    "<style>",
+    include_str!("page/page.css"),
+    "</style><script>",
+    include_str!("page/format.js"),
+    include_str!("page/chart.js"),
+    include_str!("page/page.js"),
+    "</script>",
+);
+
+/// The page needs nothing but this server.
+const PAGE_POLICY: &str = "default-src 'none'; connect-src 'self'; img-src data:; \
+                           style-src 'unsafe-inline'; script-src 'unsafe-inline'";
 
 fn verdict(result: Result<(), String>) -> (StatusCode, String) {
     match result {
@@ -20,23 +36,40 @@ fn verdict(result: Result<(), String>) -> (StatusCode, String) {
     }
 }
 
+/// `others` are served beside the status, and include `/` for whatever is not a browser.
 pub(crate) async fn serve(
     listener: TcpListener,
-    status: Arc<Status>,
-    budget: Arc<Budget>,
+    observer: Arc<Observer>,
     others: Router,
 ) -> std::io::Result<()> {
     let prometheus = [(header::CONTENT_TYPE, "text/plain; version=0.0.4")];
     let routes = Router::new()
-        .route("/healthz", get(async |State((status, _)): Observed| verdict(status.health())))
-        .route("/readyz", get(async |State((status, _)): Observed| verdict(status.readiness())))
-        .route("/status", get(async |State((status, _)): Observed| Json(status.to_json())))
-        .route(
-            "/metrics",
-            get(async move |State((status, budget)): Observed| {
-                (prometheus, metrics::render(&status, &budget))
-            }),
-        )
-        .fallback(async || (StatusCode::NOT_FOUND, "try /status, /metrics, /healthz or /readyz\n"));
-    axum::serve(listener, routes.with_state((status, budget)).merge(others)).await
+        .route("/healthz", get(async |State(it): Observed| verdict(it.status.health())))
+        .route("/readyz", get(async |State(it): Observed| verdict(it.status.readiness())))
+        .route("/status", get(async |State(it): Observed| Json(it.report())))
+        .route("/history", get(async |State(it): Observed| Json(it.history.lock().points.clone())))
+        .route("/metrics", get(async move |State(it): Observed| (prometheus, scrape::render(&it))))
+        .with_state(observer)
+        .merge(others)
+        .fallback(async || {
+            (StatusCode::NOT_FOUND, "try /, /status, /metrics, /healthz, /readyz or /connectors\n")
+        });
+    axum::serve(listener, routes.layer(from_fn(page_for_browsers))).await
+}
+
+/// Connect's API has `/` too, and its clients never ask for HTML first.
+async fn page_for_browsers(request: Request, others: Next) -> Response {
+    if request.uri().path() != "/" {
+        return others.run(request).await;
+    }
+    let accepted = request.headers().get(header::ACCEPT).and_then(|types| types.to_str().ok());
+    // Java's HttpURLConnection sends "text/html, image/gif, image/jpeg, */*" unless told otherwise.
+    let wants_page = accepted
+        .is_some_and(|types| types.starts_with("text/html") && !types.contains("image/gif"));
+    let mut response = match wants_page && [Method::GET, Method::HEAD].contains(request.method()) {
+        true => ([(header::CONTENT_SECURITY_POLICY, PAGE_POLICY)], Html(PAGE)).into_response(),
+        false => others.run(request).await,
+    };
+    response.headers_mut().insert(header::VARY, HeaderValue::from_static("accept"));
+    response
 }

@@ -1,22 +1,50 @@
-//! Every metric. Counters are updated for each batch, never for each record. Gauges are made from
-//! the status at each scrape, so a partition's series go when it does.
+//! Counters and latencies, updated for each batch or request and never for each record.
+//! `scrape.rs` has the rest of the metrics.
 
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
-use metrics::{counter, describe_counter, describe_gauge, gauge};
+use metrics::{counter, describe_counter, describe_histogram, histogram};
 use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusHandle};
 
-use super::{PartitionStatus, Status};
+use super::totals::Totals;
 use crate::config::Target;
-use crate::memory::Budget;
-use crate::partition::{Flush, State, Tally};
+use crate::partition::{Flush, Tally};
+
+const LATENCY_BUCKETS: [f64; 13] =
+    [0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0];
+
+/// Counters that start at 0, so that their first increase shows in a rate.
+const PRESET: [(&str, &str, &[&str]); 4] = [
+    ("sinkd_bytes_total", "stage", &["read", "encoded", "sent"]),
+    ("sinkd_commits_total", "result", &["ok", "failed"]),
+    ("sinkd_rebalances_total", "change", &["assigned", "revoked", "lost"]),
+    (
+        "sinkd_retries_total",
+        "cause",
+        &["unreachable", "no_reply", "unauthorised", "throttled", "server_error"],
+    ),
+];
+
+/// How Snowflake answered an append.
+pub(crate) enum Answer {
+    Accepted { bytes: usize },
+    Throttled,
+    Failed,
+}
 
 /// Starts counting. Until then, and in commands that serve no metrics, updates are dropped.
 pub(crate) fn install() -> &'static PrometheusHandle {
     static COUNTERS: OnceLock<PrometheusHandle> = OnceLock::new();
     COUNTERS.get_or_init(|| {
-        let counters =
-            PrometheusBuilder::new().install_recorder().expect("nothing else installs a recorder");
+        let builder = PrometheusBuilder::new().set_buckets(&LATENCY_BUCKETS);
+        let counters = builder.and_then(PrometheusBuilder::install_recorder);
+        let counters = counters.expect("nothing else installs a recorder");
+        describe_histogram!("sinkd_request_duration_seconds", "Calls to Snowflake, failed or not.");
+        describe_counter!(
+            "sinkd_bytes_total",
+            "Keys and values read, rows encoded, and compressed bodies that Snowflake accepted."
+        );
         describe_counter!("sinkd_records_total", "Records whose fate is settled.");
         describe_counter!(
             "sinkd_records_expired_total",
@@ -54,13 +82,60 @@ pub(crate) fn install() -> &'static PrometheusHandle {
             "sinkd_pauses_total",
             "Partitions paused for want of memory, which discards their prefetch."
         );
-        counter!("sinkd_pauses_total").increment(0);
+        for (name, label, values) in PRESET {
+            values.iter().for_each(|value| counter!(name, label => *value).increment(0));
+        }
         for reason in Flush::ALL {
             counter!("sinkd_flushes_total", "reason" => reason.label()).increment(0);
         }
-        counter!("sinkd_channel_stalls_total").increment(0);
+        for name in [
+            "sinkd_pauses_total",
+            "sinkd_channel_opens_total",
+            "sinkd_channel_stalls_total",
+            "sinkd_channel_limited_total",
+        ] {
+            counter!(name).increment(0);
+        }
         counters
     })
+}
+
+/// Starts the counters of a topic and its table at 0.
+pub(crate) fn routed(topic: &Arc<str>, target: &Target) {
+    settled(topic, Tally::default());
+    expired(topic, 0);
+    rows_rejected(target, 0);
+    possibly_duplicated(target, 0);
+    counter!("sinkd_rewinds_total", "topic" => topic.clone()).increment(0);
+}
+
+pub(crate) fn read(bytes: u64) {
+    if bytes > 0 {
+        counter!("sinkd_bytes_total", "stage" => "read").increment(bytes);
+    }
+}
+
+pub(crate) fn encoded(bytes: usize) {
+    counter!("sinkd_bytes_total", "stage" => "encoded").increment(bytes as u64);
+}
+
+pub(crate) fn called(call: &'static str, took: Duration) {
+    histogram!("sinkd_request_duration_seconds", "call" => call).record(took);
+}
+
+pub(crate) fn appended(answer: Answer, took: Duration) {
+    if let Answer::Accepted { bytes } = answer {
+        counter!("sinkd_bytes_total", "stage" => "sent").increment(bytes as u64);
+    }
+    Totals::add(|totals| match answer {
+        Answer::Accepted { bytes } => {
+            totals.appends_accepted += 1;
+            totals.append_time += took;
+            totals.bytes_sent += bytes as u64;
+        }
+        Answer::Throttled => totals.appends_throttled += 1,
+        Answer::Failed => totals.appends_failed += 1,
+    });
 }
 
 pub(crate) fn settled(topic: &Arc<str>, tally: Tally) {
@@ -89,10 +164,14 @@ pub(crate) fn possibly_duplicated(target: &Target, rows: usize) {
 
 pub(crate) fn flushed(reason: Flush) {
     counter!("sinkd_flushes_total", "reason" => reason.label()).increment(1);
+    if reason == Flush::Memory {
+        Totals::add(|totals| totals.memory_flushes += 1);
+    }
 }
 
 pub(crate) fn paused() {
     counter!("sinkd_pauses_total").increment(1);
+    Totals::add(|totals| totals.pauses += 1);
 }
 
 pub(crate) fn retried(cause: &'static str) {
@@ -106,6 +185,7 @@ pub(crate) fn committed(succeeded: bool) {
 
 pub(crate) fn rebalanced(change: &'static str) {
     counter!("sinkd_rebalances_total", "change" => change).increment(1);
+    Totals::add(|totals| totals.revocations += u64::from(change != "assigned"));
 }
 
 pub(crate) fn rewound(topic: &Arc<str>) {
@@ -122,55 +202,4 @@ pub(crate) fn channel_stalled() {
 
 pub(crate) fn channel_limited() {
     counter!("sinkd_channel_limited_total").increment(1);
-}
-
-/// Prometheus's text format.
-pub(super) fn render(status: &Status, budget: &Budget) -> String {
-    let gauges = PrometheusBuilder::new().build_recorder();
-    metrics::with_local_recorder(&gauges, || {
-        describe_gauge!("sinkd_task_partitions", "Partitions that a task owns.");
-        describe_gauge!("sinkd_partitions_held", "Partitions that are waiting for a person.");
-        describe_gauge!(
-            "sinkd_buffered_bytes",
-            "Memory in rows that are buffered or unacknowledged."
-        );
-        describe_gauge!("sinkd_lag_records", "Offsets not yet durable, by where they are.");
-        describe_gauge!(
-            "sinkd_retention_margin_records",
-            "Offsets between the log's start and the first not yet durable; negative once some are lost."
-        );
-        gauge!("sinkd_buffered_bytes").set(budget.used() as f64);
-        let held = gauge!("sinkd_partitions_held");
-        for (task, partitions) in status.tasks().iter().enumerate() {
-            gauge!("sinkd_task_partitions", "task" => task.to_string())
-                .set(partitions.len() as f64);
-            for partition in partitions {
-                held.increment(u8::from(partition.state == State::Held));
-                partition_gauges(status, partition);
-            }
-        }
-    });
-    install().render() + &gauges.handle().render()
-}
-
-fn partition_gauges(status: &Status, partition: &PartitionStatus) {
-    let log = status.log_of(&partition.name);
-    let (topic, number) = (&partition.name.topic, partition.name.partition.to_string());
-    // One that is held before its first commit has everything still to read.
-    let at = partition.offsets.map(|at| (at.read, at.sent, at.durable));
-    let Some((read, sent, durable)) =
-        at.or(log.as_ref().map(|log| (log.start, log.start, log.start)))
-    else {
-        return;
-    };
-    let unread = log.as_ref().map_or(0, |log| (log.end - read).max(0));
-    for (stage, records) in
-        [("unread", unread), ("buffered", read - sent), ("unconfirmed", sent - durable)]
-    {
-        gauge!("sinkd_lag_records", "topic" => topic.clone(), "partition" => number.clone(), "stage" => stage).set(records as f64);
-    }
-    if let Some(log) = log {
-        gauge!("sinkd_retention_margin_records", "topic" => topic.clone(), "partition" => number)
-            .set((durable - log.start) as f64);
-    }
 }

@@ -1,12 +1,29 @@
-//! What operators see: logs, metrics, status and the HTTP server.
+//! What operators see: logs, metrics, the status with its diagnosis, and the HTTP server.
 
+mod diagnosis;
+mod ends;
+mod history;
 mod http;
-mod idle;
+mod lag;
 mod logging;
 pub(crate) mod metrics;
+mod observer;
+mod process;
+mod report;
+mod sampler;
+mod scrape;
 mod status;
+mod text;
+mod totals;
+mod troubles;
+mod words;
 
+pub(crate) use diagnosis::idle_tasks_advice;
 pub(crate) use http::serve;
-pub(crate) use idle::idle_tasks_advice;
+pub(crate) use lag::Waits;
 pub(crate) use logging::{LogFormat, sparingly, start_logging, warn_sparingly};
-pub(crate) use status::{PartitionStatus, Status, Trouble};
+pub(crate) use observer::Observer;
+pub(crate) use report::Report;
+pub(crate) use sampler::keep_sampling;
+pub(crate) use status::{Load, PartitionStatus, Status};
+pub(crate) use troubles::{KAFKA, Trouble};

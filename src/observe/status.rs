@@ -1,15 +1,16 @@
 //! The state of the process, as its parts last reported it.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::ops::Range;
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use serde_json::{Value, json};
 
-use super::warn_sparingly;
-use crate::kafka::TopicPartition;
+use super::Waits;
+use super::ends::Ends;
+use super::troubles::{Trouble, Troubles};
+use crate::kafka::{Group, TopicPartition};
 use crate::partition::{Positions, State};
 
 /// A task turns many times a second, whatever Kafka and Snowflake are doing.
@@ -23,70 +24,121 @@ pub(crate) struct PartitionStatus {
     pub offsets: Option<Positions>,
     /// Of the rows sent during this assignment.
     pub bytes: u64,
+    pub waits: Waits,
+    pub is_named: bool,
 }
 
-struct TaskStatus {
+/// What a task has done with its time.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Load {
+    pub elapsed: Duration,
+    /// Waiting for records.
+    pub idle: Duration,
+    /// Waiting for memory.
+    pub blocked: Duration,
+    /// Of keys and values.
+    pub bytes_read: u64,
+}
+
+impl Load {
+    pub(super) fn busy(&self) -> Duration {
+        self.elapsed.saturating_sub(self.idle + self.blocked)
+    }
+}
+
+#[derive(Clone)]
+pub(super) struct TaskStatus {
     beat: Instant,
-    joined: bool,
-    partitions: Vec<PartitionStatus>,
+    pub joined: bool,
+    /// Since the process started.
+    pub load: Load,
+    pub partitions: Vec<PartitionStatus>,
 }
 
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
-struct Description {
-    subject: String,
-    cause: &'static str,
-    detail: String,
+/// The group, and what it has to share out.
+#[derive(Clone, Default)]
+pub(super) struct Survey {
+    pub group: Option<Group>,
+    /// The number of partitions of each topic.
+    pub topics: Vec<usize>,
 }
 
 pub(crate) struct Status {
     tasks: Vec<Mutex<TaskStatus>>,
-    logs: Mutex<HashMap<TopicPartition, Range<i64>>>,
-    troubles: Mutex<HashMap<u64, Description>>,
-    next_trouble: AtomicU64,
+    pub(super) ends: Mutex<Ends>,
+    pub(super) survey: Mutex<Survey>,
+    pub(super) troubles: Troubles,
     logged_in: AtomicBool,
     stopping: AtomicBool,
     replays: AtomicUsize,
 }
 
-/// Something that is slowing delivery. It is on show until this is dropped.
-pub(crate) struct Trouble<'a> {
-    status: &'a Status,
-    id: u64,
-}
-
-impl Drop for Trouble<'_> {
-    fn drop(&mut self) {
-        self.status.troubles.lock().remove(&self.id);
-    }
-}
-
 impl Status {
     pub fn new(tasks: usize) -> Self {
-        let task = |_| {
-            Mutex::new(TaskStatus { beat: Instant::now(), joined: false, partitions: Vec::new() })
-        };
+        let (load, partitions) = Default::default();
+        let task = TaskStatus { beat: Instant::now(), joined: false, load, partitions };
         Self {
-            tasks: (0..tasks).map(task).collect(),
-            logs: Mutex::default(),
-            troubles: Mutex::default(),
-            next_trouble: AtomicU64::new(0),
+            tasks: (0..tasks).map(|_| Mutex::new(task.clone())).collect(),
+            ends: Mutex::default(),
+            survey: Mutex::default(),
+            troubles: Troubles::default(),
             logged_in: AtomicBool::new(false),
             stopping: AtomicBool::new(false),
             replays: AtomicUsize::new(0),
         }
     }
 
-    pub fn beat(&self, task: usize) {
-        self.tasks[task].lock().beat = Instant::now();
+    /// `load` is since the task's last beat.
+    pub fn beat(&self, task: usize, load: Load) {
+        let mut task = self.tasks[task].lock();
+        task.beat = Instant::now();
+        task.load.elapsed += load.elapsed;
+        task.load.idle += load.idle;
+        task.load.blocked += load.blocked;
+        task.load.bytes_read += load.bytes_read;
     }
 
     pub fn publish(&self, task: usize, joined: bool, partitions: Vec<PartitionStatus>) {
-        *self.tasks[task].lock() = TaskStatus { beat: Instant::now(), joined, partitions };
+        let mut task = self.tasks[task].lock();
+        (task.beat, task.joined, task.partitions) = (Instant::now(), joined, partitions);
     }
 
     /// The offsets that Kafka has, of the partitions owned here.
     pub fn set_logs(&self, logs: HashMap<TopicPartition, Range<i64>>) {
-        *self.logs.lock() = logs;
+        let owned = self.tasks().into_iter().flatten();
+        let owned = owned.map(|partition| (partition.name, partition.offsets.map(|at| at.read)));
+        let now_ms = jiff::Timestamp::now().as_millisecond();
+        self.ends.lock().record(Instant::now(), now_ms, owned, logs);
+    }
+
+    /// Whether some partition that is being read has not had its log looked at.
+    pub fn lacks_ends(&self) -> bool {
+        let tasks = self.tasks();
+        let ends = self.ends.lock();
+        let is_new = |it: &PartitionStatus| it.offsets.is_some() && ends.log(&it.name).is_none();
+        tasks.iter().flatten().any(is_new)
+    }
+
+    /// Unread offsets whose age only a look at their first record can tell.
+    pub fn wanted_probes(&self) -> Vec<(TopicPartition, Range<i64>)> {
+        let (tasks, now) = (self.tasks(), Instant::now());
+        let ends = self.ends.lock();
+        let wanted = tasks.into_iter().flatten().filter_map(|partition| {
+            let log = ends.log(&partition.name)?;
+            let from = partition.wants_probe(log, now)?;
+            Some((partition.name, from..log.offsets.end))
+        });
+        wanted.collect()
+    }
+
+    /// The first record from `offset` on was written at this time.
+    pub fn set_probed(&self, name: &TopicPartition, offset: i64, written_ms: i64) {
+        self.ends.lock().set_probed(name, offset, written_ms);
+    }
+
+    /// `topics` has the number of partitions of each.
+    pub fn set_group(&self, group: Option<Group>, topics: Vec<usize>) {
+        *self.survey.lock() = Survey { group, topics };
     }
 
     pub fn set_logged_in(&self) {
@@ -95,6 +147,10 @@ impl Status {
 
     pub fn set_stopping(&self) {
         self.stopping.store(true, Relaxed);
+    }
+
+    pub(super) fn is_stopping(&self) -> bool {
+        self.stopping.load(Relaxed)
     }
 
     /// A partition was let go at a stop with records read and not committed.
@@ -106,11 +162,9 @@ impl Status {
         self.replays.load(Relaxed)
     }
 
+    /// Something that is slowing delivery. It is on show until the result is dropped.
     pub fn trouble(&self, subject: String, cause: &'static str, detail: String) -> Trouble<'_> {
-        warn_sparingly(&format!("{subject} {cause}"), &format!("{subject}: {detail}"));
-        let id = self.next_trouble.fetch_add(1, Relaxed);
-        self.troubles.lock().insert(id, Description { subject, cause, detail });
-        Trouble { status: self, id }
+        self.troubles.show(subject, cause, detail)
     }
 
     /// Each task's partitions.
@@ -118,12 +172,12 @@ impl Status {
         self.tasks.iter().map(|task| task.lock().partitions.clone()).collect()
     }
 
-    pub fn all_joined(&self) -> bool {
-        self.tasks.iter().all(|task| task.lock().joined)
+    pub(super) fn task_statuses(&self) -> Vec<TaskStatus> {
+        self.tasks.iter().map(|task| task.lock().clone()).collect()
     }
 
-    pub(super) fn log_of(&self, name: &TopicPartition) -> Option<Range<i64>> {
-        self.logs.lock().get(name).cloned()
+    pub fn all_joined(&self) -> bool {
+        self.tasks.iter().all(|task| task.lock().joined)
     }
 
     pub(super) fn health(&self) -> Result<(), String> {
@@ -136,7 +190,7 @@ impl Status {
     /// An outage later on does not undo readiness: that would take the pod's metrics away.
     pub(super) fn readiness(&self) -> Result<(), String> {
         self.health()?;
-        if self.stopping.load(Relaxed) {
+        if self.is_stopping() {
             return Err("stopping".into());
         }
         if !self.all_joined() {
@@ -147,29 +201,4 @@ impl Status {
             .then_some(())
             .ok_or("Snowflake has not accepted the login yet".into())
     }
-
-    pub(super) fn to_json(&self) -> Value {
-        let tasks = self.tasks().into_iter().enumerate().map(|(id, mut partitions)| {
-            partitions.sort_by(|a, b| a.name.cmp(&b.name));
-            let bytes: u64 = partitions.iter().map(|partition| partition.bytes).sum();
-            json!({"id": id, "bytes": bytes, "partitions": partitions.iter().map(describe).collect::<Vec<_>>()})
-        });
-        let tasks: Vec<_> = tasks.collect();
-        let troubles: BTreeSet<_> = self.troubles.lock().values().cloned().collect();
-        json!({"tasks": tasks, "troubles": troubles})
-    }
-}
-
-fn describe(partition: &PartitionStatus) -> Value {
-    let mut described = json!({
-        "topic": &*partition.name.topic,
-        "partition": partition.name.partition,
-        "state": partition.state,
-        "offsets": partition.offsets,
-        "bytes": partition.bytes,
-    });
-    if let Some(reason) = &partition.reason {
-        described["reason"] = reason.as_str().into();
-    }
-    described
 }

@@ -71,7 +71,7 @@ enum Phase {
     Left,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum State {
     Starting,
@@ -81,7 +81,7 @@ pub(crate) enum State {
 }
 
 /// Each is the offset just past the last record that has come that far.
-#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub(crate) struct Positions {
     pub read: i64,
     pub sent: i64,

@@ -9,15 +9,16 @@ mod streaming;
 #[cfg(test)]
 mod tests;
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use reqwest::header::{ACCEPT, RETRY_AFTER};
-use reqwest::{Certificate, RequestBuilder};
+use reqwest::{Certificate, Method, Request, RequestBuilder};
 use secrecy::{ExposeSecret, SecretString};
 use serde::de::DeserializeOwned;
 use url::Url;
 
 use crate::config::{self, ConfigError};
+use crate::observe::metrics::{self, Answer};
 use credential::Credential;
 use error::Refusal;
 pub(crate) use error::{Error, Remedy};
@@ -106,7 +107,39 @@ impl Reply {
 }
 
 async fn send(request: RequestBuilder) -> Result<Reply, Error> {
-    let mut response = request.send().await.map_err(Error::from_transport)?;
+    let (http, request) = request.build_split();
+    let request = request.map_err(Error::from_transport)?;
+    let call = name_of_call(&request);
+    let bytes = request.body().and_then(reqwest::Body::as_bytes).map_or(0, <[u8]>::len);
+    let started = Instant::now();
+    let result = exchange(&http, request).await;
+    let took = started.elapsed();
+    metrics::called(call, took);
+    if call == "append" {
+        let answer = match &result {
+            Ok(_) => Answer::Accepted { bytes },
+            Err(error) if error.status() == Some(429) => Answer::Throttled,
+            Err(error) if error.remedy() == Remedy::Retry => Answer::Failed,
+            // These hold a partition or reopen a channel, and are reported that way.
+            Err(_) => return result,
+        };
+        metrics::appended(answer, took);
+    }
+    result
+}
+
+fn name_of_call(request: &Request) -> &'static str {
+    match request.url().path() {
+        path if path.starts_with("/v2/streaming/data/") => "append",
+        path if path.starts_with("/api/v2/statements") => "sql",
+        path if !path.starts_with("/v2/streaming/databases/") => "login",
+        _ if request.method() == Method::PUT => "open",
+        _ => "status",
+    }
+}
+
+async fn exchange(http: &reqwest::Client, request: Request) -> Result<Reply, Error> {
+    let mut response = http.execute(request).await.map_err(Error::from_transport)?;
     let mut body = Vec::new();
     while let Some(chunk) = response.chunk().await.map_err(Error::from_transport)? {
         body.extend_from_slice(&chunk);

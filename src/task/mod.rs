@@ -1,6 +1,7 @@
 //! One member of the group, on a thread of its own: it polls, feeds its partitions, carries out
 //! what they ask for, and commits. It never waits on the network.
 
+mod ages;
 mod commit;
 mod locator;
 mod mailbox;
@@ -23,9 +24,10 @@ use crate::config::Config;
 use crate::destination::Destinations;
 use crate::kafka::{Admin, Catalog, ErrorCode, Fault, Member, Polled, Received, TopicPartition};
 use crate::memory::{Budget, Shares};
-use crate::observe::{Status, warn_sparingly};
+use crate::observe::{Load, Status, warn_sparingly};
 use crate::partition::Event;
 use crate::record::Scratch;
+pub(crate) use ages::written_ms;
 use mailbox::{Inbox, Letter};
 use owned::Partitions;
 pub(crate) use rebalance::LAST_COMMIT;
@@ -79,6 +81,9 @@ struct Task<'a> {
     pending: work::Pending,
     blocked: Option<pressure::Blocked>,
     turns: turns::Turns,
+    /// Since `last_beat`.
+    load: Load,
+    last_beat: Instant,
     tick: Duration,
     next_tick: Instant,
     next_report: Instant,
@@ -103,6 +108,8 @@ impl<'a> Task<'a> {
             pending: Default::default(),
             blocked: None,
             turns: turns::Turns::new(Shares::of(&shared.config)),
+            load: Load::default(),
+            last_beat: now,
             tick: (shared.config.buffer.flush_time / 10)
                 .clamp(Duration::from_millis(1), LONGEST_TICK),
             next_tick: now,
@@ -137,11 +144,14 @@ impl<'a> Task<'a> {
 
             if let Some(wait) = self.wait_for_memory(now) {
                 let slept = self.sleep(wait);
+                self.load.blocked += slept;
                 if self.is_blocked_by_one_partition() {
                     self.turns.spare += slept;
                 }
             } else if !self.read(now)? {
-                self.turns.spare += self.sleep(self.pending.retry_in().unwrap_or(LONGEST_TICK));
+                let slept = self.sleep(self.pending.retry_in().unwrap_or(LONGEST_TICK));
+                self.load.idle += slept;
+                self.turns.spare += slept;
             }
         }
     }
@@ -184,7 +194,13 @@ impl<'a> Task<'a> {
         owned.at_end = false;
         let Ok(writer) = &owned.writer else { return };
         let (record, encoder, scratch) = (received.record(), &writer.encoder, &mut self.scratch);
-        let encode = |rows: &mut Vec<u8>| encoder.encode(&record, now_ms, scratch, rows);
+        let (ages, load) = (&mut owned.ages, &mut self.load);
+        let encode = |rows: &mut Vec<u8>| {
+            ages.read(now, record.offset, written_ms(&record, now_ms));
+            load.bytes_read +=
+                (record.key.map_or(0, <[u8]>::len) + record.value.map_or(0, <[u8]>::len)) as u64;
+            encoder.encode(&record, now_ms, scratch, rows)
+        };
         let estimate = encoder.estimate(&record);
         self.turns.bytes += estimate;
         if owned.partition.accept(now, record.offset, estimate, encode) {
@@ -203,7 +219,7 @@ impl<'a> Task<'a> {
     }
 
     fn run_timers(&mut self, now: Instant) -> anyhow::Result<()> {
-        self.shared.status.beat(self.id);
+        self.publish_load(now);
         self.follow_catalog(now)?;
         let tick = self.tick;
         self.update_all(|partition| partition.tick(now, tick));

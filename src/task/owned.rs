@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use super::ages::Ages;
 use crate::config::Route;
 use crate::destination::StreamHandle;
 use crate::kafka::TopicPartition;
@@ -23,6 +24,7 @@ pub(super) struct Owned {
     /// Or why the topic has no route.
     pub writer: Result<Writer, String>,
     pub stream: Option<StreamHandle>,
+    pub ages: Ages,
     /// Paused to give others a turn.
     pub resting: bool,
     pub read_before_turn: Option<i64>,

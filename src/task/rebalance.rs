@@ -85,6 +85,7 @@ impl Task<'_> {
             partition,
             writer,
             stream: None,
+            ages: Default::default(),
             resting: false,
             read_before_turn: None,
             at_end: false,

@@ -1,9 +1,9 @@
 //! Turns what happens in a task into logs, metrics and status.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::Task;
-use crate::config::Config;
+use crate::config::{Config, DestinationKind};
 use crate::kafka::TopicPartition;
 use crate::observe::{PartitionStatus, metrics, sparingly};
 use crate::partition::Report;
@@ -57,13 +57,25 @@ pub(super) fn publish(name: &TopicPartition, report: Report, config: &Config) {
 }
 
 impl Task<'_> {
-    pub(super) fn publish_status(&self) {
-        let partitions = self.partitions.iter().map(|owned| PartitionStatus {
+    pub(super) fn publish_load(&mut self, now: Instant) {
+        let mut load = std::mem::take(&mut self.load);
+        load.elapsed = now - std::mem::replace(&mut self.last_beat, now);
+        metrics::read(load.bytes_read);
+        self.shared.status.beat(self.id, load);
+    }
+
+    pub(super) fn publish_status(&mut self) {
+        let partitions = self.partitions.iter_mut().map(|owned| PartitionStatus {
             name: owned.name.clone(),
             state: owned.partition.state(),
             reason: owned.partition.reason().map(str::to_owned),
             offsets: owned.partition.positions(),
             bytes: owned.partition.bytes_sealed(),
+            waits: owned.ages.waits(owned.partition.positions().map_or(0, |at| at.durable)),
+            is_named: owned
+                .writer
+                .as_ref()
+                .is_ok_and(|writer| writer.route.destination == DestinationKind::Named),
         });
         self.shared.status.publish(self.id, self.joined, partitions.collect());
     }

@@ -7,7 +7,7 @@ use super::owned::Id;
 use super::{Task, report};
 use crate::destination::{Receipts, Source};
 use crate::kafka::TopicPartition;
-use crate::observe::warn_sparingly;
+use crate::observe::{metrics, warn_sparingly};
 use crate::partition::{Action, Event, Partition};
 
 const SEEK_RETRY: Duration = Duration::from_millis(20);
@@ -52,11 +52,18 @@ impl Task<'_> {
                 (Action::Open { position, claimed_at }, Some(stream)) => {
                     stream.claimed(position, claimed_at)
                 }
-                (Action::Send(batch), Some(stream)) => stream.send(batch),
+                (Action::Send(batch), Some(stream)) => {
+                    owned.ages.sealed();
+                    metrics::encoded(batch.rows.bytes());
+                    stream.send(batch)
+                }
                 (Action::Open { .. } | Action::Send(_), None) => {
                     unreachable!("a stream is prepared before it is used")
                 }
-                (Action::Close, stream) => *stream = None,
+                (Action::Close, stream) => {
+                    owned.ages.rewound();
+                    *stream = None
+                }
                 (Action::Fetch, _) => self.pending.fetch.push(id),
                 (Action::Pause, _) => self.pending.pause.push(owned.name.clone()),
                 (Action::Report(news), _) => {

@@ -1,1 +1,252 @@
-//! `diagnosis`
+//! Each cause of lag is staged, and has to be the one that is named.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use crate::support::emulator::Emulator;
+use crate::support::kafka::{Kafka, free_port, produce_through, producer};
+use crate::support::sink::{Sink, sinkd};
+use crate::support::{Rig, wait_eq, wait_for, wait_until};
+
+/// Waits until `cause` is named, and returns that diagnosis.
+#[track_caller]
+fn named(sink: &Sink, cause: &str) -> Value {
+    let mut diagnosis = Value::Null;
+    wait_eq(json!(cause), || {
+        diagnosis = sink.status()["diagnosis"].take();
+        diagnosis["cause"].clone()
+    });
+    diagnosis
+}
+
+#[track_caller]
+fn assert_says(diagnosis: &Value, part: &str, text: &str) {
+    assert!(diagnosis[part].to_string().contains(text), "no {text:?} in {diagnosis:#}");
+}
+
+/// A sink that has delivered ten records of one partition, and says that all is well.
+fn healthy(mut rig: Rig) -> (Rig, String, Sink) {
+    let topic = rig.topic(1);
+    rig.kafka.produce(&topic, 0..1, 0..10);
+    let sink = rig.start();
+    rig.expect_exactly(&topic, 0..10);
+    assert_eq!(named(&sink, "none")["catch_up_seconds"], 0);
+    (rig, topic, sink)
+}
+
+/// The exit code of `sinkd status`, and all that it printed.
+fn status_command(args: &[&str]) -> (Option<i32>, String) {
+    let output = sinkd().arg("status").args(args).output().unwrap();
+    (output.status.code(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
+}
+
+#[test]
+#[ignore = "needs Apache Kafka"]
+fn idle_tasks_are_counted_across_the_group_even_where_every_task_has_work() {
+    let mut rig = Rig::new(Kafka::real());
+    (0..6).for_each(|_| drop(rig.topic(2)));
+    // Range goes by the members' ids, which start with these.
+    let busy =
+        rig.set("kafka.assignor = 'range'\nkafka.tasks = 2\nkafka.client.client.id = 'a'").start();
+    let idle = rig.set("kafka.tasks = 4\nkafka.client.client.id = 'b'").start();
+    for sink in [&busy, &idle] {
+        wait_eq(Some(4), || sink.metric("sinkd_group_idle_tasks", &[]));
+        let diagnosis = named(sink, "idle_tasks");
+        assert_says(&diagnosis, "summary", "4 of 6 tasks are idle: the range assignor");
+        assert_says(&diagnosis, "evidence", "6, 6, 0, 0, 0, 0");
+        assert_eq!(diagnosis["setting"], "kafka.assignor");
+    }
+    assert_eq!(busy.tasks().iter().map(Vec::len).collect::<Vec<_>>(), [6, 6]);
+
+    busy.stop();
+    idle.stop();
+    let sink = rig.set("kafka.assignor = 'cooperative'\nkafka.tasks = 6").start();
+    wait_eq([Some(6), Some(0)], || {
+        ["sinkd_group_tasks", "sinkd_group_idle_tasks"].map(|name| sink.metric(name, &[]))
+    });
+    assert_eq!(named(&sink, "none")["also"], json!([]));
+}
+
+#[test]
+#[ignore = "needs Apache Kafka"]
+fn the_new_protocol_s_group_is_described_too() {
+    let mut rig = Rig::new(Kafka::real());
+    rig.topic(2);
+    let sink = rig.set("kafka.assignor = 'uniform'\nkafka.tasks = 3").start();
+    let spare = wait_for("a note", || sink.status()["diagnosis"]["also"].get(0).cloned());
+    assert_says(&spare, "summary", "1 of 3 tasks are idle: the group has more tasks");
+    assert_says(&spare, "evidence", "the group's tasks");
+}
+
+#[test]
+fn a_long_flush_time_is_lag_by_design_and_the_command_says_so() {
+    let mut rig = Rig::new(Kafka::any());
+    let (topic, port) = (rig.topic(1), free_port());
+    rig.kafka.produce(&topic, 0..1, 0..1234);
+    let sink =
+        rig.set(&format!("buffer.flush_time = '300s'\nhttp.listen = '127.0.0.1:{port}'")).start();
+    let diagnosis = named(&sink, "buffering");
+    assert_says(&diagnosis, "evidence", "1,234 of 1,234 records");
+    assert_eq!(
+        (&diagnosis["setting"], &diagnosis["catch_up_seconds"]),
+        (&json!("buffer.flush_time"), &json!(0))
+    );
+    assert_eq!(sink.metric("sinkd_diagnosis", &["buffering"]), Some(1));
+    assert_eq!(sink.metric("sinkd_diagnosis", &[]), Some(1));
+
+    let address = format!("127.0.0.1:{port}");
+    let (code, text) = status_command(&["--url", &address]);
+    assert_eq!(code, Some(0), "{text}");
+    for expected in ["buffering: ", "buffer.flush_time from 5m", "0 unread, 1,234 buffered", &topic]
+    {
+        assert!(text.contains(expected), "no {expected:?} in {text}");
+    }
+    let json: Value =
+        serde_json::from_str(&status_command(&["--json", "--url", &address]).1).unwrap();
+    assert_eq!(json["lag"]["buffered"], 1234);
+
+    // One that is not a sink does not hide the others.
+    let (code, text) = status_command(&["--url", rig.emulator.url(), "--url", &address]);
+    assert!(
+        code == Some(1) && text.contains("buffering: ") && text.contains("Is sinkd running"),
+        "{text}"
+    );
+    sink.stop();
+    let (code, text) = status_command(&["--url", &address]);
+    assert!(code == Some(1) && text.contains("no answer"), "{text}");
+}
+
+#[test]
+fn refusals_name_throttling_or_an_outage_until_they_end() {
+    let (mut rig, topic, sink) = healthy(Rig::new(Kafka::any()));
+    for (end, status, cause) in [(20, 429, "throttled"), (30, 503, "destination_down")] {
+        rig.emulator.fault(json!({"do": "status", "status": status}));
+        rig.kafka.produce(&topic, 0..1, end - 10..end);
+        named(&sink, cause);
+        wait_until("Snowflake's answer as evidence", || {
+            named(&sink, cause)["evidence"].to_string().contains(&format!("answered {status}"))
+        });
+        rig.emulator.clear_faults();
+        rig.wait_for_commit(&topic, end);
+    }
+    named(&sink, "none");
+
+    rig.emulator.kill();
+    rig.kafka.produce(&topic, 0..1, 30..40);
+    wait_eq(json!("snowflake.url"), || named(&sink, "destination_down")["setting"].take());
+    assert_eq!(named(&sink, "destination_down")["catch_up_seconds"], Value::Null);
+}
+
+#[test]
+fn late_answers_and_missing_ones_name_a_slow_destination() {
+    let (rig, topic, sink) = healthy(Rig::new(Kafka::any()));
+    rig.emulator.fault(json!({"do": "hold"}));
+    rig.kafka.produce(&topic, 0..1, 10..20);
+    assert_says(&named(&sink, "destination_slow"), "evidence", "10 records are unconfirmed");
+
+    rig.emulator.clear_faults();
+    rig.emulator.fault(json!({"do": "delay", "delay": "2s"}));
+    let mut next = 20;
+    wait_until("the latency as evidence", || {
+        rig.kafka.produce(&topic, 0..1, next..next + 1);
+        next += 1;
+        let diagnosis = sink.status()["diagnosis"].take();
+        diagnosis["cause"] == "destination_slow"
+            && diagnosis["evidence"].to_string().contains("an append took")
+    });
+}
+
+#[test]
+fn a_full_named_channel_is_named_with_the_time_to_catch_up() {
+    let mut rig = Rig::new(Kafka::any());
+    let topic = rig.named().set("named.bytes_per_second = '100KB'\nbuffer.count = 100").topic(1);
+    rig.kafka.produce(&topic, 0..1, 0..50_000);
+    let sink = rig.start();
+    assert_eq!(named(&sink, "channel_limit")["setting"], "named.bytes_per_second");
+
+    let status = wait_for("an estimate", || {
+        Some(sink.status()).filter(|status| status["diagnosis"]["catch_up_seconds"].is_u64())
+    });
+    let [backlog, rate, estimate] =
+        ["/lag/unconfirmed", "/rates/delivered", "/diagnosis/catch_up_seconds"]
+            .map(|figure| status.pointer(figure).unwrap().as_f64().unwrap());
+    assert!(backlog > 0.0 && (estimate - backlog / rate).abs() <= 1.0, "{status:#}");
+}
+
+#[test]
+fn a_held_partition_is_named_with_its_reason() {
+    let (rig, topic, sink) = healthy(Rig::new(Kafka::any()));
+    rig.kafka.produce_values(&topic, &[Some("{broken")]);
+    sink.wait_for_hold(&topic);
+    let diagnosis = sink.status()["diagnosis"].take();
+    assert_eq!(
+        (&diagnosis["cause"], &diagnosis["setting"]),
+        (&json!("held"), &json!("errors.tolerance"))
+    );
+    assert_says(&diagnosis, "advice", "bad record at offset 10");
+}
+
+#[test]
+#[ignore = "needs Apache Kafka"]
+fn a_budget_too_small_for_the_round_trip_names_memory() {
+    let mut rig = Rig::with(Kafka::real(), Emulator::start(&["--discard"]));
+    let topic = rig.set("buffer.memory = '32MiB'").topic(1);
+    rig.emulator.fault(json!({"do": "delay", "delay": "600ms"}));
+    let record = json!({"TEXT": "x".repeat(20_000)}).to_string();
+    rig.kafka.produce_with(&topic, 0..1, 0..5000, |_| record.clone());
+    let diagnosis = named(&rig.start(), "memory");
+    assert_says(&diagnosis, "evidence", "waited for memory");
+    assert_eq!(diagnosis["setting"], "buffer.memory");
+}
+
+#[test]
+#[ignore = "needs Apache Kafka"]
+fn records_that_take_long_to_check_name_the_cpu() {
+    let mut rig = Rig::new(Kafka::real());
+    let topic = rig.set("errors.tolerance = 'all'").topic(2);
+    // Broken at the last byte, so that the emulator is spared and only the task has work.
+    let record = format!(r#"{{"A":[{}"#, "1,".repeat(50_000));
+    let (writer, sink) =
+        (producer(&rig.kafka.address, &[("compression.type", "lz4")]), rig.start());
+    let diagnosis = wait_for("the CPU to be named", || {
+        let mut status = sink.status();
+        if status["lag"]["unread"].as_i64() < Some(2000) {
+            produce_through(&writer, &topic, 0..2, 0..500, |_| record.clone());
+        }
+        Some(status["diagnosis"].take()).filter(|diagnosis| diagnosis["cause"] == "cpu")
+    });
+    assert_says(&diagnosis, "evidence", "task 0 works");
+    assert!(sink.metric("sinkd_task_busy_seconds_total", &[]) >= Some(1));
+}
+
+#[test]
+fn a_slow_broker_and_an_absent_one_name_the_fetch() {
+    let (rig, topic, sink) = healthy(Rig::new(Kafka::mock()));
+    // The mock cluster hands over one batch in each fetch.
+    let writer = producer(&rig.kafka.address, &[("batch.num.messages", "1")]);
+    sink.signal(libc::SIGSTOP);
+    produce_through(&writer, &topic, 0..1, 0..1000, |_| "{}".into());
+    let cluster = rig.kafka.mock_cluster().unwrap();
+    cluster.broker_round_trip_time(1, Duration::from_millis(100)).unwrap();
+    sink.signal(libc::SIGCONT);
+    assert_says(&named(&sink, "fetch"), "summary", "Kafka is slow");
+
+    cluster.broker_down(1).unwrap();
+    wait_eq(json!("kafka.brokers"), || named(&sink, "fetch")["setting"].take());
+}
+
+#[test]
+#[ignore = "needs Apache Kafka"]
+fn a_frozen_member_that_holds_up_the_group_names_rebalancing() {
+    let mut rig = Rig::new(Kafka::real());
+    rig.set("kafka.assignor = 'roundrobin'\nkafka.client.session.timeout.ms = 60000").topic(4);
+    let (sink, frozen) = (rig.start(), rig.start());
+    wait_eq(2, || sink.count_in_state("running"));
+    named(&sink, "none");
+    frozen.signal(libc::SIGSTOP);
+    let _newcomer = rig.start();
+    assert_says(&named(&sink, "rebalancing"), "evidence", "a rebalance is under way");
+    frozen.signal(libc::SIGCONT);
+    named(&sink, "none");
+}

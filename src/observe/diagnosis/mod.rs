@@ -1,0 +1,215 @@
+//! Names what limits the sink. It is plain code over a set of facts.
+
+mod capacity;
+mod destination;
+mod group;
+#[cfg(test)]
+mod tests;
+
+use std::time::{Duration, Instant};
+
+use serde::{Deserialize, Serialize};
+
+pub(crate) use group::idle_tasks_advice;
+
+use super::history::Recent;
+use super::report::Figures;
+use super::{PartitionStatus, words};
+use crate::config::Config;
+
+/// Samples in a row with records left waiting in Kafka, before the sink counts as behind.
+const BEHIND_AFTER: usize = 2;
+
+/// A finding lists no more partitions or tables than this.
+const EXAMPLES: usize = 5;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Cause {
+    #[default]
+    None,
+    IdleTasks,
+    Buffering,
+    Throttled,
+    DestinationSlow,
+    DestinationDown,
+    ChannelLimit,
+    Cpu,
+    Memory,
+    Fetch,
+    Rebalancing,
+    Held,
+}
+
+impl Cause {
+    pub const ALL: [Self; 12] = [
+        Self::None,
+        Self::IdleTasks,
+        Self::Buffering,
+        Self::Throttled,
+        Self::DestinationSlow,
+        Self::DestinationDown,
+        Self::ChannelLimit,
+        Self::Cpu,
+        Self::Memory,
+        Self::Fetch,
+        Self::Rebalancing,
+        Self::Held,
+    ];
+
+    pub fn name(self) -> String {
+        serde_json::json!(self).as_str().unwrap_or_default().into()
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Finding {
+    pub cause: Cause,
+    pub summary: String,
+    pub evidence: Vec<String>,
+    pub advice: String,
+    /// The key to change, if one would help.
+    pub setting: Option<String>,
+}
+
+impl Finding {
+    fn new(cause: Cause, summary: impl Into<String>, advice: impl Into<String>) -> Self {
+        let (summary, advice) = (summary.into(), advice.into());
+        Self { cause, summary, evidence: Vec::new(), advice, setting: None }
+    }
+
+    fn evidence(mut self, lines: impl IntoIterator<Item = String>) -> Self {
+        self.evidence.extend(lines);
+        self
+    }
+
+    /// The first few, and how many more there are.
+    fn examples(mut self, lines: impl IntoIterator<Item = String>) -> Self {
+        let mut lines = lines.into_iter();
+        self.evidence.extend(lines.by_ref().take(EXAMPLES));
+        let more = lines.count();
+        self.evidence((more > 0).then(|| format!("and {} more", words::count(more))))
+    }
+
+    fn setting(self, key: &str) -> Self {
+        Self { setting: Some(key.into()), ..self }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Diagnosis {
+    #[serde(flatten)]
+    pub main: Finding,
+    /// 0 if there is no backlog. Missing if it is not shrinking, or can't yet be told.
+    pub catch_up_seconds: Option<u64>,
+    /// What else is true, and may be the limit next.
+    pub also: Vec<Finding>,
+}
+
+impl Diagnosis {
+    pub fn findings(&self) -> impl Iterator<Item = &Finding> {
+        std::iter::once(&self.main).chain(&self.also)
+    }
+}
+
+/// The longest that any partition's records have been at each stage.
+#[derive(Default)]
+pub(super) struct Waiting {
+    buffered: Duration,
+    elastic: Duration,
+    named: Duration,
+    /// Partitions with unconfirmed records.
+    elastic_partitions: usize,
+    named_partitions: usize,
+}
+
+impl Waiting {
+    pub fn include(&mut self, partition: &PartitionStatus, now: Instant) {
+        let age = |since: Option<Instant>| since.map_or(Duration::ZERO, |since| now - since);
+        self.buffered = self.buffered.max(age(partition.waits.buffered_since));
+        if partition.offsets.is_some_and(|at| at.sent > at.durable) {
+            let (longest, partitions) = match partition.is_named {
+                true => (&mut self.named, &mut self.named_partitions),
+                false => (&mut self.elastic, &mut self.elastic_partitions),
+            };
+            *longest = age(partition.waits.unconfirmed_since).max(*longest);
+            *partitions += 1;
+        }
+    }
+}
+
+pub(super) struct Facts<'a> {
+    pub config: &'a Config,
+    pub figures: &'a Figures,
+    pub recent: Recent,
+    pub waiting: Waiting,
+    /// The number of partitions of each topic.
+    pub topics: Vec<usize>,
+}
+
+impl Facts<'_> {
+    /// Whether partitions that could be read have records left waiting in Kafka.
+    fn is_behind(&self) -> bool {
+        self.recent.behind_for >= BEHIND_AFTER
+    }
+
+    fn window(&self) -> String {
+        format!("in the last {:.0} s", self.recent.seconds)
+    }
+}
+
+pub(super) fn diagnose(facts: &Facts) -> Diagnosis {
+    // A fault further downstream also fills the memory and idles the tasks, so it comes first.
+    let limits = [
+        destination::down(facts),
+        group::kafka_away(facts),
+        group::held(facts),
+        group::rebalancing(facts),
+        destination::channel_limit(facts),
+        destination::throttled(facts),
+        destination::slow(facts),
+    ];
+    let mut findings: Vec<_> = limits.into_iter().flatten().collect();
+    // A held partition slows no other.
+    let is_explained = |findings: &[Finding]| findings.iter().any(|it| it.cause != Cause::Held);
+    if !is_explained(&findings) {
+        findings.extend(capacity::memory(facts));
+    }
+    let (idle, is_avoidable) = group::idle_tasks(facts).unzip();
+    let (idle_limit, idle_waste) = if facts.is_behind() { (idle, None) } else { (None, idle) };
+    let cpu = capacity::cpu(facts);
+    let fetch = capacity::fetch(facts).filter(|_| !is_explained(&findings) && cpu.is_none());
+    findings.extend([idle_limit, cpu, fetch, capacity::buffering(facts)].into_iter().flatten());
+    if findings.is_empty() && is_avoidable != Some(true) {
+        findings.push(no_limit(facts));
+    }
+    let notes = [idle_waste, group::missing_topics(facts), capacity::early_flushes(facts)];
+    for note in notes.into_iter().flatten() {
+        if findings.iter().all(|finding| finding.cause != note.cause) {
+            findings.push(note);
+        }
+    }
+    let mut findings = findings.into_iter();
+    let main = findings.next().unwrap_or_else(|| no_limit(facts));
+    Diagnosis { catch_up_seconds: catch_up(facts, main.cause), main, also: findings.collect() }
+}
+
+fn no_limit(facts: &Facts) -> Finding {
+    let is_measuring = facts.recent.behind_for > 0
+        || facts.recent.starting_for > 0
+        || facts.figures.partitions().any(|partition| partition.log.is_none());
+    let summary = if is_measuring { "No limit found so far." } else { "The sink is keeping up." };
+    Finding::new(Cause::None, summary, "Nothing needs changing.")
+}
+
+fn catch_up(facts: &Facts, cause: Cause) -> Option<u64> {
+    let Figures { lag, rates, .. } = facts.figures;
+    let backlog = lag.unread + lag.unconfirmed;
+    let is_by_design = matches!(cause, Cause::None | Cause::Buffering | Cause::IdleTasks);
+    if backlog == 0 || (is_by_design && facts.recent.behind_for == 0) {
+        return Some(0);
+    }
+    let gaining = rates.delivered - rates.arriving?;
+    let is_stuck = matches!(cause, Cause::DestinationDown | Cause::Held);
+    (gaining > 0.0 && !is_stuck).then(|| (backlog as f64 / gaining).ceil() as u64)
+}

@@ -1,0 +1,120 @@
+//! Which cause wins when several are true. `tests/integration/diagnosis.rs` stages each for real.
+
+use std::time::Duration;
+
+use super::*;
+use crate::config::tests::parse_with;
+use crate::observe::report::{GroupReport, MemberReport, TaskReport, TroubleReport};
+
+struct Case {
+    settings: &'static str,
+    figures: Figures,
+    recent: Recent,
+    waiting: Waiting,
+    topics: Vec<usize>,
+}
+
+impl Case {
+    /// One task with time to spare, 9,000 records behind and gaining 300 a second.
+    fn behind() -> Self {
+        let mut figures = Figures::default();
+        figures.tasks.push(TaskReport { joined: true, busy: 0.1, ..Default::default() });
+        (figures.cpu.used, figures.cpu.available, figures.lag.unread) = (0.2, 4, 9000);
+        (figures.rates.arriving, figures.rates.delivered) = (Some(700.0), 1000.0);
+        let recent = Recent { seconds: 10.0, behind_for: 5, ..Recent::default() };
+        Self { settings: "", figures, recent, waiting: Waiting::default(), topics: vec![2; 6] }
+            .with_group(&[12])
+    }
+
+    fn with_group(mut self, partitions: &[usize]) -> Self {
+        let member =
+            |&partitions| MemberReport { client_id: "c".into(), host: "h".into(), partitions };
+        let members = partitions.iter().map(member).collect();
+        self.figures.group = Some(GroupReport { rebalancing: false, members });
+        self
+    }
+
+    fn with(mut self, change: impl FnOnce(&mut Self)) -> Self {
+        change(&mut self);
+        self
+    }
+
+    fn diagnose(self) -> Diagnosis {
+        let Self { settings, figures, recent, waiting, topics } = self;
+        let config = parse_with(settings, &[]).unwrap();
+        diagnose(&Facts { config: &config, figures: &figures, recent, waiting, topics })
+    }
+
+    fn causes(self) -> Vec<Cause> {
+        self.diagnose().findings().map(|finding| finding.cause).collect()
+    }
+}
+
+#[test]
+fn catching_up_takes_the_backlog_over_the_net_rate() {
+    assert_eq!(Case::behind().diagnose().catch_up_seconds, Some(30));
+    let losing = Case::behind().with(|case| case.figures.rates.arriving = Some(1000.0));
+    assert_eq!(losing.diagnose().catch_up_seconds, None);
+    let level = Case::behind().with(|case| case.recent.behind_for = 0).diagnose();
+    assert_eq!((level.main.cause, level.catch_up_seconds), (Cause::None, Some(0)));
+}
+
+#[test]
+fn the_range_assignor_is_named_before_the_tasks_that_it_overloads() {
+    let case = Case::behind().with_group(&[6, 6, 0, 0, 0, 0]).with(|case| {
+        (case.settings, case.figures.tasks[0].busy) = ("assignor = 'range'", 0.99);
+    });
+    assert_eq!(case.causes(), [Cause::IdleTasks, Cause::Cpu]);
+}
+
+#[test]
+fn spare_tasks_are_only_a_note_while_the_sink_keeps_up() {
+    let spare = || Case::behind().with_group(&[1, 1, 0]).with(|case| case.topics = vec![2]);
+    assert_eq!(spare().causes()[0], Cause::IdleTasks);
+    let keeping_up = spare().with(|case| case.recent.behind_for = 0);
+    assert_eq!(keeping_up.causes(), [Cause::None, Cause::IdleTasks]);
+}
+
+#[test]
+fn a_task_between_the_rounds_of_a_rebalance_is_not_idle() {
+    assert_eq!(Case::behind().with_group(&[6, 0]).causes(), [Cause::Fetch]);
+}
+
+#[test]
+fn full_memory_is_not_blamed_for_what_fills_it() {
+    let blocked = || Case::behind().with(|case| case.figures.tasks[0].blocked = 0.8);
+    assert_eq!(blocked().causes(), [Cause::Memory]);
+    assert_eq!(blocked().with(|case| case.figures.cpu.used = 3.9).causes(), [Cause::Cpu]);
+    assert_eq!(blocked().with(|case| case.recent.core_wait = 1.5).causes(), [Cause::Cpu]);
+    let slow = blocked().with(|case| {
+        case.recent.totals.appends_accepted = 10;
+        case.recent.totals.append_time = Duration::from_secs(30);
+    });
+    assert_eq!(slow.causes(), [Cause::DestinationSlow]);
+}
+
+#[test]
+fn a_retry_is_an_outage_only_once_it_has_lasted() {
+    let retrying = |seconds| {
+        let (subject, cause, detail) = ("T".into(), "server_error".into(), "503".into());
+        Case::behind().with(|case| {
+            case.recent.behind_for = 0;
+            case.figures.troubles.push(TroubleReport { subject, cause, detail, seconds });
+        })
+    };
+    assert_eq!(retrying(1).causes(), [Cause::None]);
+    assert_eq!(retrying(4).causes(), [Cause::DestinationDown]);
+    assert_eq!(retrying(4).diagnose().catch_up_seconds, None);
+}
+
+#[test]
+fn the_assignor_is_blamed_only_when_another_would_help() {
+    use crate::config::Assignor::{Cooperative, Range};
+    let advice = |assignor, owned: &[usize], topics: &[usize]| {
+        idle_tasks_advice(assignor, owned, topics).unwrap_or_default()
+    };
+    let story = advice(Range, &[6, 6, 0, 0, 0, 0], &[2; 6]);
+    assert!(story.contains("4 of 6 tasks are idle: the range assignor"));
+    assert!(advice(Range, &[1, 1, 0], &[2]).contains("more tasks than its 2 partitions"));
+    assert_eq!(advice(Cooperative, &[2; 6], &[2; 6]), "");
+}

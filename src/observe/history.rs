@@ -1,0 +1,142 @@
+//! A sample each second, and what the last few come to.
+
+use std::collections::VecDeque;
+use std::time::{Duration, Instant};
+
+use serde::Serialize;
+
+use super::Load;
+use super::report::Lag;
+use super::totals::Totals;
+
+pub(super) const SAMPLE_EVERY: Duration = Duration::from_secs(1);
+
+/// Samples that the page's charts show.
+const KEPT: usize = 600;
+
+/// Samples that rates and the diagnosis go by.
+const WINDOW: usize = 10;
+
+/// Samples in which repeated rebalances are counted.
+const REBALANCE_WINDOW: usize = 60;
+
+/// All but the lag and the flags count from the start of the process.
+pub(super) struct Sample {
+    pub at: Instant,
+    pub totals: Totals,
+    pub cpu: Duration,
+    /// Measured only while behind.
+    pub core_wait: Option<Duration>,
+    pub loads: Vec<Load>,
+    /// Offsets that became durable.
+    pub delivered: u64,
+    pub is_behind: bool,
+    pub is_starting: bool,
+}
+
+/// One second of `/history`.
+#[derive(Clone, Serialize)]
+pub(super) struct Point {
+    pub time_ms: i64,
+    pub arriving: Option<f64>,
+    pub delivered: f64,
+    pub lag: Lag,
+}
+
+#[derive(Default)]
+pub(super) struct History {
+    samples: VecDeque<Sample>,
+    pub points: VecDeque<Point>,
+}
+
+/// What happened between the first and the last sample of the window.
+pub(super) struct Recent {
+    pub seconds: f64,
+    pub totals: Totals,
+    /// Cores in use.
+    pub cpu: f64,
+    /// Threads that were ready and had no core, on average.
+    pub core_wait: f64,
+    pub tasks: Vec<TaskShares>,
+    /// Offsets a second.
+    pub delivered: f64,
+    /// For how many samples in a row, up to the last, records have been left waiting in Kafka.
+    pub behind_for: usize,
+    /// Likewise, some partition has been starting.
+    pub starting_for: usize,
+    /// Seconds of the last minute in which partitions were taken away.
+    pub rebalances: usize,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(super) struct TaskShares {
+    pub busy: f64,
+    pub blocked: f64,
+    pub bytes_per_second: f64,
+}
+
+impl Default for Recent {
+    fn default() -> Self {
+        Self {
+            seconds: SAMPLE_EVERY.as_secs_f64(),
+            totals: Totals::ZERO,
+            cpu: 0.0,
+            core_wait: 0.0,
+            tasks: Vec::new(),
+            delivered: 0.0,
+            behind_for: 0,
+            starting_for: 0,
+            rebalances: 0,
+        }
+    }
+}
+
+impl History {
+    pub fn push(&mut self, sample: Sample, time_ms: i64, lag: Lag, arriving: Option<f64>) {
+        if let Some(last) = self.samples.back() {
+            let delivered = (sample.delivered - last.delivered) as f64 / seconds(last, &sample);
+            self.points.push_back(Point { time_ms, arriving, delivered, lag });
+        }
+        self.samples.push_back(sample);
+        self.points.drain(..self.points.len().saturating_sub(KEPT));
+        self.samples.drain(..self.samples.len().saturating_sub(REBALANCE_WINDOW + 1));
+    }
+
+    pub fn recent(&self) -> Recent {
+        let window: Vec<_> = self.samples.iter().rev().take(WINDOW + 1).collect();
+        let [last, .., first] = window[..] else { return Recent::default() };
+        let streak = |holds: fn(&Sample) -> bool| {
+            self.samples.iter().rev().take_while(|sample| holds(sample)).count()
+        };
+        let waited = window.iter().map_while(|sample| Some((sample, sample.core_wait?))).last();
+        let core_wait = waited.zip(last.core_wait).map_or(0.0, |((since, before), after)| {
+            after.saturating_sub(before).as_secs_f64() / seconds(since, last)
+        });
+        let pairs = self.samples.iter().zip(self.samples.iter().skip(1));
+        Recent {
+            seconds: seconds(first, last),
+            totals: last.totals - first.totals,
+            cpu: last.cpu.saturating_sub(first.cpu).as_secs_f64() / seconds(first, last),
+            core_wait,
+            tasks: first.loads.iter().zip(&last.loads).map(shares).collect(),
+            delivered: (last.delivered - first.delivered) as f64 / seconds(first, last),
+            behind_for: streak(|sample| sample.is_behind),
+            starting_for: streak(|sample| sample.is_starting),
+            rebalances: pairs.filter(|(a, b)| b.totals.revocations > a.totals.revocations).count(),
+        }
+    }
+}
+
+/// Never zero.
+fn seconds(from: &Sample, to: &Sample) -> f64 {
+    (to.at - from.at).as_secs_f64().max(0.001)
+}
+
+fn shares((before, after): (&Load, &Load)) -> TaskShares {
+    let elapsed = (after.elapsed - before.elapsed).as_secs_f64().max(0.001);
+    TaskShares {
+        busy: after.busy().saturating_sub(before.busy()).as_secs_f64() / elapsed,
+        blocked: (after.blocked - before.blocked).as_secs_f64() / elapsed,
+        bytes_per_second: (after.bytes_read - before.bytes_read) as f64 / elapsed,
+    }
+}

@@ -1,0 +1,140 @@
+
+const REFRESH_MS = 1000;
+const LISTED_PARTITIONS = 50;
+// Flushes make deliveries come in bursts, so the chart averages this many seconds.
+const SMOOTHING = 5;
+const STAGES = ["unread", "buffered", "unconfirmed"];
+const TONES = { none: "good", destination_down: "bad", held: "bad" };
+
+const byId = (id) => document.getElementById(id);
+const records = (lag) => STAGES.reduce((sum, stage) => sum + (lag?.[stage] ?? 0), 0);
+const cell = (...children) => element("td", "", ...children);
+const number = (text) => element("td", "number", text);
+const badge = (tone, text) => element("span", `badge ${tone}`, text);
+
+// `parts` are pairs of a name and a share of the whole width.
+function bar(parts, title) {
+  const made = element("div", "bar");
+  made.title = title;
+  for (const [name, share] of parts) {
+    made.appendChild(element("i", name)).style.width = `${share * 100}%`;
+  }
+  return made;
+}
+
+function showDiagnosis(diagnosis) {
+  const describe = ({ cause, summary, evidence, advice, setting }) => {
+    const title = element("h2", "", badge(TONES[cause] ?? "warn", cause === "none" ? "ok" : cause), summary);
+    const facts = element("ul", "", ...evidence.map((line) => element("li", "", line)));
+    const remedy = element("p", "", advice, ...(setting ? [" Setting: ", element("code", "", setting)] : []));
+    return element("div", "finding", title, ...(cause === "none" ? [] : [facts, remedy]));
+  };
+  const card = byId("diagnosis");
+  // So that the advice can be selected and copied.
+  if (!getSelection().isCollapsed && card.contains(getSelection().anchorNode)) return;
+  card.className = `card ${TONES[diagnosis.cause] ?? "warn"}`;
+  card.replaceChildren(...[diagnosis, ...diagnosis.also].map(describe));
+}
+
+function showTiles({ lag, rates, cpu, memory, diagnosis }) {
+  const time = diagnosis.catch_up_seconds;
+  let catchUp = [seconds(time ?? 0), "at these rates"];
+  if (time === 0) catchUp = ["Done", "no backlog"];
+  if (time === null) catchUp = rates.arriving === null ? ["…", "measuring"] : ["Never", "at these rates"];
+  const tiles = [
+    ["Lag", whole(records(lag)), "records not yet durable"],
+    ["Oldest record", seconds(lag.seconds), "since it was written"],
+    ["Delivered", `${short(Math.round(rates.delivered))}/s`, `${bytes(rates.bytes_read)}/s read`],
+    ["Catch-up", ...catchUp],
+    ["CPU", cpu.used.toFixed(2), `of ${cpu.available} cores`],
+    ["Memory", bytes(memory.resident ?? memory.buffered), `of ${bytes(memory.budget)}`],
+  ];
+  const tile = ([name, value, note]) =>
+    element("div", "card", element("dt", "", name), element("dd", "", value, element("span", "", note)));
+  byId("tiles").replaceChildren(...tiles.map(tile));
+}
+
+function showCharts(history) {
+  const times = history.map((point) => point.time_ms);
+  const delivered = history.map((_, at) => {
+    const span = history.slice(Math.max(0, at + 1 - SMOOTHING), at + 1);
+    return span.reduce((sum, point) => sum + point.delivered, 0) / span.length;
+  });
+  drawChart(byId("throughput"), times, [
+    { name: "delivered", values: delivered, area: true, stroke: true },
+    { name: "arriving", values: history.map((point) => point.arriving), stroke: true },
+  ]);
+  const stacked = (name, from) => {
+    const upTo = ({ lag }) => STAGES.slice(from).reduce((sum, stage) => sum + lag[stage], 0);
+    return { name, values: history.map(upTo), area: true };
+  };
+  drawChart(byId("lag"), times, STAGES.map(stacked));
+}
+
+function showTasks({ tasks, group }) {
+  const row = ({ id, joined, partitions, busy, blocked, bytes_per_second }) => {
+    const load = bar([["busy", busy], ["blocked", blocked]], `${percent(blocked)} waiting for memory`);
+    const idle = badge("idle", joined ? "idle" : "joining");
+    const figures = [number(percent(busy)), number(`${bytes(bytes_per_second)}/s`)];
+    return element("tr", "", cell(id), number(whole(partitions.length)), cell(partitions.length ? load : idle), ...figures);
+  };
+  byId("tasks").replaceChildren(...tasks.map(row));
+  const idle = group?.members.filter((member) => member.partitions === 0).length;
+  byId("group").textContent = !group
+    ? "The brokers do not describe the group, so only this process is judged."
+    : `Tasks in the whole group: ${group.members.length}, ${group.rebalancing ? "rebalancing" : `${idle} of them idle`}.`;
+}
+
+function showPartitions({ tasks }) {
+  const wanted = byId("filter").value.trim().toLowerCase();
+  const partitions = tasks
+    .flatMap((task) => task.partitions.map((each) => ({ ...each, task: task.id, name: `${each.topic}:${each.partition}` })))
+    .filter(({ name, state }) => `${name} ${state}`.toLowerCase().includes(wanted))
+    .sort((a, b) => (b.state === "held") - (a.state === "held") || records(b.lag) - records(a.lag));
+  const most = partitions.reduce((most, { lag }) => Math.max(most, records(lag)), 1);
+  const rows = ({ name, state, reason, task, lag }) => {
+    const title = STAGES.map((stage) => `${whole(lag?.[stage] ?? 0)} ${stage}`).join(", ");
+    const stages = bar(STAGES.map((stage) => [stage, (lag?.[stage] ?? 0) / most]), title);
+    const figures = lag ? [whole(records(lag)), seconds(lag.seconds)] : ["?", "?"];
+    const row = element("tr", "", cell(name), cell(badge(state, state)), number(task), cell(stages), ...figures.map(number));
+    return reason ? [row, element("tr", "", Object.assign(element("td", "reason", reason), { colSpan: 6 }))] : [row];
+  };
+  byId("partitions").replaceChildren(...partitions.slice(0, LISTED_PARTITIONS).flatMap(rows));
+  const more = partitions.length - LISTED_PARTITIONS;
+  byId("unlisted").textContent = more > 0 ? `And ${whole(more)} more with less lag.` : partitions.length ? "" : "None.";
+}
+
+let latest;
+
+function show() {
+  if (!latest) return;
+  const { status, history } = latest;
+  const { name, group, assignor, version } = status.pipeline;
+  document.title = `${name} · sinkd`;
+  byId("pipeline").textContent = name;
+  byId("about").textContent = `group ${group} · ${assignor} assignor · version ${version}`;
+  showDiagnosis(status.diagnosis);
+  showTiles(status);
+  showCharts(history);
+  showTasks(status);
+  showPartitions(status);
+}
+
+async function refresh() {
+  // Relative, so that it works behind a proxy's prefix.
+  const get = async (path) => (await fetch(path, { signal: AbortSignal.timeout(5000) })).json();
+  try {
+    const [status, history] = await Promise.all([get("status"), get("history")]);
+    latest = { status, history, at: new Date() };
+    byId("offline").hidden = true;
+  } catch {
+    const since = latest ? ` What follows is from ${latest.at.toLocaleTimeString()}.` : "";
+    Object.assign(byId("offline"), { hidden: false, textContent: `sinkd is not answering.${since}` });
+  }
+  setTimeout(refresh, REFRESH_MS);
+  show();
+}
+
+byId("filter").addEventListener("input", show);
+addEventListener("resize", show);
+refresh();

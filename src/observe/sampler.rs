@@ -1,0 +1,100 @@
+//! Takes a sample each second, and logs the diagnosis when it changes.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Instant;
+
+use tokio::time::MissedTickBehavior;
+
+use super::diagnosis::{Cause, Diagnosis};
+use super::history::{SAMPLE_EVERY, Sample};
+use super::report::Lag;
+use super::totals::Totals;
+use super::{Observer, metrics, process, warn_sparingly};
+use crate::kafka::TopicPartition;
+use crate::partition::State;
+
+/// Samples for which a cause has to stand before it is logged, so that a start or a handover isn't.
+const LOGGED_AFTER: usize = 3;
+
+pub(crate) async fn keep_sampling(observer: Arc<Observer>) -> anyhow::Result<()> {
+    let mut ticks = tokio::time::interval(SAMPLE_EVERY);
+    ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    let (mut sampler, mut announcer) = (Sampler::default(), Announcer::default());
+    loop {
+        ticks.tick().await;
+        sampler.sample(&observer);
+        if !observer.status.is_stopping() {
+            announcer.note(&observer.report().diagnosis);
+        }
+        // Latencies pile up until this or a scrape sorts them into buckets.
+        metrics::install().run_upkeep();
+    }
+}
+
+#[derive(Default)]
+struct Sampler {
+    durable: HashMap<TopicPartition, i64>,
+    delivered: u64,
+}
+
+impl Sampler {
+    fn sample(&mut self, observer: &Observer) {
+        let (now, now_ms) = (Instant::now(), jiff::Timestamp::now().as_millisecond());
+        let (tasks, earlier) = (observer.status.task_statuses(), std::mem::take(&mut self.durable));
+        let (mut lag, mut is_behind, mut is_starting) = (Lag::default(), false, false);
+        let ends = observer.status.ends.lock();
+        for partition in tasks.iter().flat_map(|task| &task.partitions) {
+            let log = ends.log(&partition.name);
+            lag = lag.plus(partition.lag(log, now_ms).unwrap_or_default());
+            is_starting |= partition.state == State::Starting;
+            let Some(at) = partition.offsets else { continue };
+            is_behind |= matches!(partition.state, State::Running | State::Paused)
+                && log.is_some_and(|log| log.is_overdue(at.read, now));
+            let before = earlier.get(&partition.name).unwrap_or(&at.durable);
+            self.delivered += (at.durable - before).max(0) as u64;
+            self.durable.insert(partition.name.clone(), at.durable);
+        }
+        let arriving = ends.arrival_rate();
+        drop(ends);
+        let sample = Sample {
+            at: now,
+            totals: Totals::now(),
+            cpu: process::cpu_time(),
+            core_wait: is_behind.then(process::time_waiting_for_a_core).flatten(),
+            loads: tasks.iter().map(|task| task.load).collect(),
+            delivered: self.delivered,
+            is_behind,
+            is_starting,
+        };
+        observer.history.lock().push(sample, now_ms, lag, arriving);
+    }
+}
+
+#[derive(Default)]
+struct Announcer {
+    logged: Cause,
+    standing: (Cause, usize),
+    idle_for: usize,
+}
+
+impl Announcer {
+    fn note(&mut self, diagnosis: &Diagnosis) {
+        let main = &diagnosis.main;
+        let (cause, samples) = &mut self.standing;
+        *samples =
+            if std::mem::replace(cause, main.cause) == main.cause { *samples + 1 } else { 1 };
+        if *samples == LOGGED_AFTER && std::mem::replace(&mut self.logged, *cause) != *cause {
+            tracing::info!(cause = cause.name(), "diagnosis: {}", main.summary);
+        }
+
+        // These cost money even when there is no lag, and nothing else warns of them.
+        match diagnosis.findings().find(|finding| finding.cause == Cause::IdleTasks) {
+            Some(idle) if self.idle_for >= LOGGED_AFTER => {
+                warn_sparingly("idle tasks", &format!("{} {}", idle.summary, idle.advice));
+            }
+            Some(_) => self.idle_for += 1,
+            None => self.idle_for = 0,
+        }
+    }
+}
