@@ -39,7 +39,9 @@ pub(crate) async fn serve(
     let mut config = settings(&broker, &emulator, folder.path())?;
     (config.listen, config.kafka.tasks) = (listen, 3);
     // The embedded broker takes a whole session over a rebalance.
-    config.kafka.client.insert("session.timeout.ms".into(), "10000".into());
+    for (property, ms) in [("session.timeout.ms", "5000"), ("heartbeat.interval.ms", "500")] {
+        config.kafka.client.insert(property.into(), ms.into());
+    }
     let daemon = Daemon::start(config).await?;
 
     let (sink, faults) = (daemon.address, format!("{}/_emulator/faults", emulator.url()));

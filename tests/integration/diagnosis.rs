@@ -217,7 +217,7 @@ fn records_that_take_long_to_check_name_the_cpu() {
         Some(status["diagnosis"].take()).filter(|diagnosis| diagnosis["cause"] == "cpu")
     });
     assert_says(&diagnosis, "evidence", "task 0 works");
-    assert!(sink.metric("sinkd_task_busy_seconds_total", &[]) >= Some(1));
+    wait_until("busy time", || sink.metric("sinkd_task_busy_seconds_total", &[]) >= Some(2));
 }
 
 #[test]
