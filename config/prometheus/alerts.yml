@@ -1,0 +1,182 @@
+# A pipeline is a job in a namespace. The Helm chart narrows every job selector to its own release,
+# so spell them all alike.
+groups:
+  - name: sinkd
+    rules:
+      # These drop the instance, so that an alert's history follows a partition from pod to pod.
+
+      # Lag that is not waiting for a flush.
+      - record: partition:sinkd_backlog_records:max
+        expr: |
+          max by (namespace, job, topic, partition) (
+            sum without (stage) (sinkd_lag_records{job=~"sinkd.*", stage!="buffered"})
+          )
+      - record: topic:sinkd_backlog_records:sum
+        expr: sum without (partition) (partition:sinkd_backlog_records:max{job=~"sinkd.*"})
+      # How much longer the oldest record has waited than buffer.flush_time explains.
+      - record: partition:sinkd_overdue_seconds:max
+        expr: |
+          max by (namespace, job, topic, partition) (
+            sinkd_lag_seconds{job=~"sinkd.*"}
+            - ignoring (topic, partition) group_left sinkd_flush_time_seconds{job=~"sinkd.*"}
+          )
+      - record: partition:sinkd_durable_offset:max
+        expr: max by (namespace, job, topic, partition) (sinkd_offset{job=~"sinkd.*", stage="durable"})
+      - record: partition:sinkd_retention_margin_records:max
+        expr: max by (namespace, job, topic, partition) (sinkd_retention_margin_records{job=~"sinkd.*"})
+
+      - alert: SinkdDown
+        expr: up{job=~"sinkd.*"} == 0 or absent(up{job=~"sinkd.*"})
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "Prometheus can't reach {{ or $labels.instance \"any copy of sinkd\" }}."
+          runbook_url: docs/runbook.md#sinkddown
+
+      # Without partitions there are no lag series, so the lag alerts would stay silent.
+      - alert: SinkdNoPartitions
+        expr: sum by (namespace, job) (sinkd_task_partitions{job=~"sinkd.*"}) == 0
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.job }} is running but reads no partition."
+          runbook_url: docs/runbook.md#sinkdnopartitions
+
+      # A held partition is not held for the moment in which it tries again.
+      - alert: SinkdPartitionsHeld
+        expr: sum by (namespace, job) (max_over_time(sinkd_partitions_held{job=~"sinkd.*"}[1m])) > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.job }} has partitions that are waiting for a person."
+          runbook_url: docs/runbook.md#sinkdpartitionsheld
+
+      - alert: SinkdStalled
+        expr: |
+          count without (partition) (
+            partition:sinkd_overdue_seconds:max{job=~"sinkd.*"} > 120
+            and partition:sinkd_backlog_records:max{job=~"sinkd.*"} > 0
+            and changes(partition:sinkd_durable_offset:max{job=~"sinkd.*"}[5m]) == 0
+          )
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "Partitions of {{ $labels.topic }} have records waiting and deliver none."
+          runbook_url: docs/runbook.md#sinkdstalled
+
+      - alert: SinkdLagGrowing
+        expr: |
+          deriv(topic:sinkd_backlog_records:sum{job=~"sinkd.*"}[15m]) > 0
+          and max without (partition) (partition:sinkd_overdue_seconds:max{job=~"sinkd.*"}) > 60
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.topic }} is being written faster than it is delivered."
+          runbook_url: docs/runbook.md#sinkdlaggrowing
+
+      - alert: SinkdLagHigh
+        expr: |
+          max without (partition) (
+            partition:sinkd_overdue_seconds:max{job=~"sinkd.*"} > 900
+            and partition:sinkd_backlog_records:max{job=~"sinkd.*"} > 0
+          )
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.topic }} is over 15 minutes later than its flush time explains."
+          runbook_url: docs/runbook.md#sinkdlaghigh
+
+      # Kafka deletes whole segments, so a flat margin can go in one step. Hence the second test:
+      # in the oldest tenth of a log that has been trimmed before, and not pulling away.
+      - alert: SinkdRetentionNear
+        expr: |
+          count without (partition) (
+            partition:sinkd_overdue_seconds:max{job=~"sinkd.*"} > 300
+            and (
+              predict_linear(partition:sinkd_retention_margin_records:max{job=~"sinkd.*"}[1h], 3600) < 0
+                and delta(partition:sinkd_retention_margin_records:max{job=~"sinkd.*"}[1h]) < 0
+              or
+              9 * partition:sinkd_retention_margin_records:max{job=~"sinkd.*"}
+                  < partition:sinkd_backlog_records:max{job=~"sinkd.*"}
+                and partition:sinkd_retention_margin_records:max{job=~"sinkd.*"}
+                  < partition:sinkd_durable_offset:max{job=~"sinkd.*"}
+                and delta(partition:sinkd_retention_margin_records:max{job=~"sinkd.*"}[15m]) <= 0
+            )
+          )
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "Kafka may soon delete records of {{ $labels.topic }} that are not delivered."
+          runbook_url: docs/runbook.md#sinkdretentionnear
+
+      # Here and below, the second half catches a count that rose before its first scrape.
+      - alert: SinkdRecordsExpired
+        expr: |
+          sum by (namespace, job, topic) (
+            increase(sinkd_records_expired_total{job=~"sinkd.*"}[15m]) > 0
+            or sinkd_records_expired_total{job=~"sinkd.*"} > 0
+              unless last_over_time(sinkd_records_expired_total{job=~"sinkd.*"}[6h] offset 15m)
+          )
+        labels: {severity: critical}
+        annotations:
+          summary: "Kafka deleted records of {{ $labels.topic }} before they were delivered."
+          runbook_url: docs/runbook.md#sinkdrecordsexpired
+
+      # Every copy of sinkd reports an elastic channel's rejections, so they are not summed.
+      - alert: SinkdRowsRejected
+        expr: |
+          max by (namespace, job, table) (
+            increase(sinkd_rows_rejected_total{job=~"sinkd.*"}[15m]) > 0
+            or sinkd_rows_rejected_total{job=~"sinkd.*"} > 0
+              unless last_over_time(sinkd_rows_rejected_total{job=~"sinkd.*"}[6h] offset 15m)
+          )
+        labels: {severity: critical}
+        annotations:
+          summary: "Snowflake acknowledged rows for {{ $labels.table }} and then refused them."
+          runbook_url: docs/runbook.md#sinkdrowsrejected
+
+      - alert: SinkdDeadLetters
+        expr: |
+          sum by (namespace, job, topic) (
+            increase(sinkd_records_total{job=~"sinkd.*", outcome="dead_lettered"}[15m]) > 0
+            or sinkd_records_total{job=~"sinkd.*", outcome="dead_lettered"} > 0
+              unless last_over_time(sinkd_records_total{job=~"sinkd.*", outcome="dead_lettered"}[6h] offset 15m)
+          )
+        labels: {severity: warning}
+        annotations:
+          summary: "Records of {{ $labels.topic }} are going to the dead-letter topic."
+          runbook_url: docs/runbook.md#sinkddeadletters
+
+      # Every copy of sinkd reports the whole group's count.
+      - alert: SinkdIdleTasks
+        expr: max by (namespace, job) (sinkd_group_idle_tasks{job=~"sinkd.*"}) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.job }} has tasks with no partition, so adding more will not help."
+          runbook_url: docs/runbook.md#sinkdidletasks
+
+      - alert: SinkdRebalancing
+        expr: sum by (namespace, job) (increase(sinkd_rebalances_total{job=~"sinkd.*"}[5m])) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "The group of {{ $labels.job }} has not settled for half an hour."
+          runbook_url: docs/runbook.md#sinkdrebalancing
+
+      - alert: SinkdCommitsFailing
+        expr: |
+          sum by (namespace, job) (rate(sinkd_commits_total{job=~"sinkd.*", result="failed"}[5m]))
+          > sum by (namespace, job) (rate(sinkd_commits_total{job=~"sinkd.*"}[5m])) / 2
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Kafka is refusing most offset commits of {{ $labels.job }}."
+          runbook_url: docs/runbook.md#sinkdcommitsfailing
+
+      - alert: SinkdChannelStalls
+        expr: sum by (namespace, job) (increase(sinkd_channel_stalls_total{job=~"sinkd.*"}[15m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.job }} reopened named channels that had stopped committing."
+          runbook_url: docs/runbook.md#sinkdchannelstalls
