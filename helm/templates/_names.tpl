@@ -1,0 +1,38 @@
+{{/* Also Prometheus's job. At most 52 characters, or a StatefulSet's revision label would not fit. */}}
+{{- define "sinkd.fullname" -}}
+{{- $name := hasPrefix "sinkd" .Release.Name | ternary .Release.Name (print "sinkd-" .Release.Name) | replace "." "-" -}}
+{{- if gt (len $name) 52 -}}
+  {{- $name = print (trunc 43 $name) "-" (sha256sum $name | trunc 8) -}}
+{{- end -}}
+{{- .Values.fullnameOverride | default $name -}}
+{{- end -}}
+
+{{- define "sinkd.selectorLabels" -}}
+app.kubernetes.io/name: sinkd
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end -}}
+
+{{- define "sinkd.metadata" -}}
+name: {{ include "sinkd.fullname" . }}{{ get . "suffix" }}
+namespace: {{ .Release.Namespace | quote }}
+labels:
+  {{- include "sinkd.selectorLabels" . | nindent 2 }}
+  app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+  app.kubernetes.io/managed-by: {{ .Release.Service }}
+  {{- with get . "labels" }}
+  {{- toYaml . | nindent 2 }}
+  {{- end }}
+{{- end -}}
+
+{{- define "sinkd.kind" -}}
+{{ .Values.staticMembership | ternary "StatefulSet" "Deployment" }}
+{{- end -}}
+
+{{- define "sinkd.port" -}}
+{{ splitList ":" .Values.config.http.listen | last }}
+{{- end -}}
+
+{{/* Picks this release's series in PromQL. */}}
+{{- define "sinkd.series" -}}
+namespace="{{ .Release.Namespace }}", job="{{ include "sinkd.fullname" . }}"
+{{- end -}}

@@ -1,0 +1,48 @@
+{{- if .Values.autoscaling.enabled }}
+{{- $settings := .Values.autoscaling }}
+{{- $max := required "set autoscaling.maxReplicas to the number of partitions divided by config.kafka.tasks, or fewer" $settings.maxReplicas | int }}
+{{- if lt $max (int $settings.minReplicas) }}
+  {{- fail "autoscaling.maxReplicas is below autoscaling.minReplicas" }}
+{{- end }}
+{{- $series := include "sinkd.series" . }}
+apiVersion: keda.sh/v1alpha1
+kind: ScaledObject
+metadata:
+  {{- include "sinkd.metadata" . | nindent 2 }}
+spec:
+  scaleTargetRef:
+    kind: {{ include "sinkd.kind" . }}
+    name: {{ include "sinkd.fullname" . }}
+  minReplicaCount: {{ $settings.minReplicas | int }}
+  maxReplicaCount: {{ $max }}
+  advanced:
+    horizontalPodAutoscalerConfig:
+      # Each change is a rebalance, which itself adds lag for a moment.
+      behavior:
+        scaleUp:
+          stabilizationWindowSeconds: 120
+          policies: [{type: Percent, value: 100, periodSeconds: 180}]
+        scaleDown:
+          stabilizationWindowSeconds: 900
+          policies: [{type: Pods, value: 1, periodSeconds: 300}]
+  triggers:
+    - type: prometheus
+      metadata:
+        serverAddress: {{ required "set autoscaling.prometheusUrl" $settings.prometheusUrl | quote }}
+        threshold: {{ $settings.unreadRecordsPerPod | int64 | quote }}
+        # No data is an error, which keeps the number of pods, and not a lag of 0.
+        ignoreNullValues: "false"
+        # A pod's lag counts as 0 while its cause is one that more pods can't cure.
+        query: |
+          sum(
+            sum by (instance) (sinkd_lag_records{ {{- $series }}, stage="unread"})
+            * on (instance) (1 - max by (instance) (
+              sinkd_diagnosis{ {{- $series }}, cause=~"held|throttled|destination_down|channel_limit"}
+            ))
+          )
+        {{- with $settings.bearerAuthentication }}
+        authModes: bearer
+      authenticationRef:
+        name: {{ quote . }}
+        {{- end }}
+{{- end }}
