@@ -1,0 +1,112 @@
+"""What the chart derives from values, and which it refuses."""
+
+import re
+import textwrap
+import tomllib
+import unittest
+from typing import Any
+
+from chart import CHART, MONITORED, helm
+from processes import ROOT
+
+
+def render(values: object, *options: str) -> str:
+    return helm("template", "sales", CHART, *options, values=values)
+
+
+def sink_toml(values: object, *options: str) -> dict[str, Any]:
+    manifest = render(values, "--show-only", "templates/configmap.yaml", *options)
+    return tomllib.loads(textwrap.dedent(manifest.split("sink.toml: |\n")[1]))
+
+
+def limit(memory: object) -> dict[str, object]:
+    return {"resources": {"limits": {"memory": memory}}}
+
+
+def kafka(**settings: object) -> dict[str, object]:
+    return {"config": {"kafka": settings}}
+
+
+class Values(unittest.TestCase):
+    def test_lint_passes_with_everything_on(self) -> None:
+        self.assertIn("0 chart(s) failed", helm("lint", "--strict", CHART, values=MONITORED))
+
+    def test_the_default_tag_is_the_version_of_sinkd(self) -> None:
+        version = tomllib.loads((ROOT / "Cargo.toml").read_text())["package"]["version"]
+        self.assertIn(f'/sinkd:{version}"', render({}))
+
+    def test_text_stays_as_it_was_written(self) -> None:
+        texts = ['"My Table"', r"shop\.(.*)", "A_$1", "a\n[http]\nb = 1", "'''", "{{ .Values }}", "<&>", "0123", "1e3"]
+        texts += ["yes", "null", "", " é雪🎿\t", "\x00\x1b\x7f\x85\u2028", "%s %d", "# not a comment"]
+        routes = [{"table": text, "topics": [text, "b"]} for text in texts]
+        client = {'an "odd" key': "x", "client.id": "y"}
+        config = sink_toml({"config": {"route": routes, "kafka": {"client": client}}})
+        self.assertEqual(config["route"], routes)
+        self.assertLessEqual(client.items(), config["kafka"]["client"].items())
+
+    def test_numbers_and_flags_keep_their_types(self) -> None:
+        table = {"large": 52428800, "huge": 2**53 - 1, "zero": 0, "negative": -1, "fraction": 0.25, "off": False}
+        config = sink_toml(kafka(client={**table, "unset": None}), "--set", "config.buffer.count=10000000")
+        for key, value in table.items():
+            self.assertEqual(repr(config["kafka"]["client"][key]), repr(value))
+        self.assertNotIn("unset", config["kafka"]["client"])
+        self.assertEqual(repr(config["buffer"]["count"]), "10000000")
+
+    def test_the_memory_budget_follows_the_limit(self) -> None:
+        for memory, budget in [("96Mi", 72), ("1.5Gi", 1152), ("2G", 1430), ("500M", 357), (1073741824, 768)]:
+            with self.subTest(memory):
+                self.assertEqual(sink_toml(limit(memory))["buffer"]["memory"], f"{budget}MiB")
+
+    def test_a_budget_that_fits_is_kept(self) -> None:
+        for budget in ("800 MiB", 268435456):
+            config = sink_toml({**limit("1000Mi"), "config": {"buffer": {"memory": budget}}})
+            self.assertEqual(config["buffer"]["memory"], str(budget))
+
+    def test_the_grace_period_follows_the_drain(self) -> None:
+        cases: list[tuple[object, int]] = [({}, 20), ({"terminationGracePeriodSeconds": 16}, 16)]
+        drains = {"500ms": 11, "45s": 55, "1m 30s": 100, "2 Minutes": 130, "1.5m": 100, "1h": 3610}
+        cases += [(kafka(drain_timeout=drain), grace) for drain, grace in drains.items()]
+        for values, grace in cases:
+            with self.subTest(values):
+                self.assertIn(f"terminationGracePeriodSeconds: {grace}\n", render(values))
+
+    def test_long_release_names_stay_apart(self) -> None:
+        names = [re.findall(r"^  name: (.*)", helm("template", "a" * 52 + end, CHART), re.MULTILINE)[0] for end in "xy"]
+        self.assertNotEqual(*names)
+        self.assertEqual(len(names[0]), 52)
+
+    def test_mistakes_are_refused_by_name(self) -> None:
+        scaled = {"enabled": True, "prometheusUrl": "http://prometheus:9090"}
+        mistakes: list[tuple[object, str]] = [
+            ({"replica": 2}, "replica"),
+            ({"image": {"repository": ""}}, "repository"),
+            ({"image": {"tag": 1.10}}, "tag"),
+            ({"env": [{"name": "N", "value": 4}]}, "value"),
+            ({"config": {"name": ""}}, "name"),
+            ({"config": {"http": {"listen": "127.0.0.1:8083"}}}, "listen"),
+            (limit(None), "memory"),
+            (limit("64Mi"), "at least 96Mi"),
+            (limit("512m"), "written like 512Mi"),
+            ({**limit("1000Mi"), "config": {"buffer": {"memory": "801MiB"}}}, "within 80%"),
+            ({"config": {"buffer": {"memory": "lots"}}}, "must be a size"),
+            ({"terminationGracePeriodSeconds": 15}, "over the 15 seconds"),
+            (kafka(drain_timeout="10"), "drain_timeout"),
+            (kafka(client={"n": 2**53 + 1}), "put it in quotes"),
+            (kafka(client={"group.instance.id": "a"}), "set staticMembership"),
+            (kafka(client={"group": {"instance": {"id": "a"}}}), "set staticMembership"),
+            ({"env": [{"name": "SINKD_BUFFER__MEMORY", "value": "9GiB"}]}, "set config.buffer.memory"),
+            ({"autoscaling": scaled}, "set autoscaling.maxReplicas"),
+            ({"autoscaling": {**scaled, "minReplicas": 3, "maxReplicas": 2}}, "is below"),
+            ({"autoscaling": {"enabled": True, "maxReplicas": 2}}, "set autoscaling.prometheusUrl"),
+            ({"prometheusRule": {"enabled": True, "disabled": ["SinkdIdle"]}}, "no alert SinkdIdle"),
+        ]
+        for values, advice in mistakes:
+            with self.subTest(values), self.assertRaisesRegex(AssertionError, f"(?s)Error: .*{advice}"):
+                render(values)
+
+    def test_a_secret_in_the_config_is_refused_without_being_shown(self) -> None:
+        snowflake = [{"config": {"snowflake": {key: "hunter2"}}} for key in ("private_key", "private_key_passphrase")]
+        for values in [*snowflake, kafka(client={"sasl.password": "hunter2"})]:
+            with self.assertRaisesRegex(AssertionError, "readable in a ConfigMap") as refusal:
+                render(values)
+            self.assertNotIn("hunter2", str(refusal.exception))

@@ -1,0 +1,367 @@
+# For `promtool test rules`. Samples are a minute apart. Each check lists every alert that is
+# firing, so a case also shows that the others stay quiet.
+rule_files: [../../config/prometheus/alerts.yml]
+evaluation_interval: 1m
+
+tests:
+  - name: a sink that keeps up while retention trims its log
+    interval: 1m
+    input_series:
+      - &up {series: 'up{job="sinkd", instance="a"}', values: 1x180}
+      - &short_flush {series: 'sinkd_flush_time_seconds{job="sinkd", instance="a"}', values: 1x180}
+      - {series: 'sinkd_lag_records{job="sinkd", instance="a", topic="t", partition="0", stage="unread"}', values: 0 900 30 2000 5 0x175}
+      - {series: 'sinkd_lag_records{job="sinkd", instance="a", topic="t", partition="0", stage="buffered"}', values: 100x180}
+      - {series: 'sinkd_lag_records{job="sinkd", instance="a", topic="t", partition="0", stage="unconfirmed"}', values: 200x180}
+      - {series: 'sinkd_lag_seconds{job="sinkd", instance="a", topic="t", partition="0"}', values: 1x180}
+      - {series: 'sinkd_offset{job="sinkd", instance="a", topic="t", partition="0", stage="durable"}', values: 1000000+60000x180}
+      - {series: 'sinkd_retention_margin_records{job="sinkd", instance="a", topic="t", partition="0"}', values: 90000-1000x80 90000-1000x80}
+      - {series: 'sinkd_task_partitions{job="sinkd", instance="a", task="0"}', values: 1x180}
+      - {series: 'sinkd_partitions_held{job="sinkd", instance="a"}', values: 0x180}
+      - {series: 'sinkd_group_idle_tasks{job="sinkd", instance="a"}', values: 0x180}
+      - {series: 'sinkd_records_total{job="sinkd", instance="a", topic="t", outcome="delivered"}', values: 0+60000x180}
+      - {series: 'sinkd_records_total{job="sinkd", instance="a", topic="t", outcome="skipped"}', values: 0+5x180}
+      - {series: 'sinkd_records_total{job="sinkd", instance="a", topic="t", outcome="dead_lettered"}', values: 0x180}
+      - {series: 'sinkd_records_expired_total{job="sinkd", instance="a", topic="t"}', values: 0x180}
+      - {series: 'sinkd_rows_rejected_total{job="sinkd", instance="a", table="T"}', values: 0x180}
+      - {series: 'sinkd_channel_stalls_total{job="sinkd", instance="a"}', values: 0x180}
+    promql_expr_test:
+      - &never {eval_time: 3h, expr: 'count_over_time(ALERTS{alertstate="firing"}[3h])', exp_samples: []}
+
+  - name: a flush time of an hour makes lag that rises for an hour
+    interval: 1m
+    input_series:
+      - *up
+      - &long_flush {series: 'sinkd_flush_time_seconds{job="sinkd", instance="a"}', values: 3600x180}
+      - {series: 'sinkd_lag_records{job="sinkd", instance="a", topic="t", partition="0", stage="unread"}', values: 1+1x180}
+      - {series: 'sinkd_lag_records{job="sinkd", instance="a", topic="t", partition="0", stage="buffered"}', values: 0+600x59 0+600x59 0+600x59}
+      - {series: 'sinkd_lag_records{job="sinkd", instance="a", topic="t", partition="0", stage="unconfirmed"}', values: 0x180}
+      - {series: 'sinkd_lag_seconds{job="sinkd", instance="a", topic="t", partition="0"}', values: 0+60x59 0+60x59 0+60x59}
+      - {series: 'sinkd_offset{job="sinkd", instance="a", topic="t", partition="0", stage="durable"}', values: 500000x59 536000x59 572000x59}
+      - {series: 'sinkd_retention_margin_records{job="sinkd", instance="a", topic="t", partition="0"}', values: 90000-600x59 90000-600x59 90000-600x59}
+    promql_expr_test:
+      - *never
+
+  - name: old timestamps on records that only wait for their flush
+    interval: 1m
+    input_series:
+      - *up
+      - *long_flush
+      - {series: 'sinkd_lag_records{job="sinkd", instance="a", topic="t", partition="0", stage="unread"}', values: 0x180}
+      - {series: 'sinkd_lag_records{job="sinkd", instance="a", topic="t", partition="0", stage="buffered"}', values: 1+1x180}
+      - {series: 'sinkd_lag_records{job="sinkd", instance="a", topic="t", partition="0", stage="unconfirmed"}', values: 0x180}
+      - {series: 'sinkd_lag_seconds{job="sinkd", instance="a", topic="t", partition="0"}', values: 900000+60x180}
+      - {series: 'sinkd_offset{job="sinkd", instance="a", topic="t", partition="0", stage="durable"}', values: 70x180}
+      - {series: 'sinkd_retention_margin_records{job="sinkd", instance="a", topic="t", partition="0"}', values: 70x180}
+    promql_expr_test:
+      - *never
+
+  - name: an empty partition
+    interval: 1m
+    input_series:
+      - *up
+      - *short_flush
+      - {series: 'sinkd_lag_records{job="sinkd", instance="a", topic="t", partition="0", stage="unread"}', values: 0x180}
+      - {series: 'sinkd_lag_records{job="sinkd", instance="a", topic="t", partition="0", stage="buffered"}', values: 0x180}
+      - {series: 'sinkd_lag_records{job="sinkd", instance="a", topic="t", partition="0", stage="unconfirmed"}', values: 0x180}
+      - {series: 'sinkd_lag_seconds{job="sinkd", instance="a", topic="t", partition="0"}', values: 0x180}
+      - {series: 'sinkd_offset{job="sinkd", instance="a", topic="t", partition="0", stage="durable"}', values: 0x180}
+      - {series: 'sinkd_retention_margin_records{job="sinkd", instance="a", topic="t", partition="0"}', values: 0x180}
+    promql_expr_test:
+      - *never
+
+  - name: a burst that is worked off
+    interval: 1m
+    input_series:
+      - *up
+      - *short_flush
+      - {series: 'sinkd_lag_records{job="sinkd", instance="a", topic="t", partition="0", stage="unread"}', values: 0x29 900000-30000x30 0x119}
+      - {series: 'sinkd_lag_seconds{job="sinkd", instance="a", topic="t", partition="0"}', values: 0x29 0+20x15 280-20x14 0x119}
+      - {series: 'sinkd_offset{job="sinkd", instance="a", topic="t", partition="0", stage="durable"}', values: 0+60000x180}
+    promql_expr_test:
+      - *never
+
+  - name: lag grows, and then tasks are added
+    interval: 1m
+    input_series:
+      - *up
+      - *short_flush
+      - {series: 'sinkd_lag_records{job="sinkd", instance="a", topic="t", partition="0", stage="unread"}', values: 0+6000x60 360000-12000x30}
+      - {series: 'sinkd_lag_seconds{job="sinkd", instance="a", topic="t", partition="0"}', values: 0+10x60 600-20x30}
+      - {series: 'sinkd_offset{job="sinkd", instance="a", topic="t", partition="0", stage="durable"}', values: 0+30000x90}
+    promql_expr_test:
+      - {eval_time: 20m, expr: &firing 'count by (alertname, topic, table) (ALERTS{alertstate="firing"})', exp_samples: []}
+      - eval_time: 25m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="SinkdLagGrowing", topic="t"}', value: 1}
+      - {eval_time: 70m, expr: *firing, exp_samples: []}
+
+  - name: lag grows beyond a long flush time
+    interval: 1m
+    input_series:
+      - *up
+      - *long_flush
+      - {series: 'sinkd_lag_records{job="sinkd", instance="a", topic="t", partition="0", stage="unread"}', values: 0+6000x180}
+      - {series: 'sinkd_lag_seconds{job="sinkd", instance="a", topic="t", partition="0"}', values: 0+30x180}
+      - {series: 'sinkd_offset{job="sinkd", instance="a", topic="t", partition="0", stage="durable"}', values: 0+6000x180}
+    promql_expr_test:
+      - {eval_time: 130m, expr: *firing, exp_samples: []}
+      - eval_time: 140m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="SinkdLagGrowing", topic="t"}', value: 1}
+
+  - name: lag keeps growing when its partition moves to another pod
+    interval: 1m
+    input_series:
+      - *up
+      - *short_flush
+      - {series: 'sinkd_lag_records{job="sinkd", instance="a", topic="t", partition="0", stage="unread"}', values: 0+6000x15 stale}
+      - {series: 'sinkd_lag_seconds{job="sinkd", instance="a", topic="t", partition="0"}', values: 0+10x15 stale}
+      - {series: 'sinkd_offset{job="sinkd", instance="a", topic="t", partition="0", stage="durable"}', values: 0+30000x15 stale}
+      - {series: 'sinkd_lag_records{job="sinkd", instance="b", topic="t", partition="0", stage="unread"}', values: _x16 96000+6000x30}
+      - {series: 'sinkd_lag_seconds{job="sinkd", instance="b", topic="t", partition="0"}', values: _x16 160+10x30}
+      - {series: 'sinkd_offset{job="sinkd", instance="b", topic="t", partition="0", stage="durable"}', values: _x16 480000+30000x30}
+      - {series: 'sinkd_flush_time_seconds{job="sinkd", instance="b"}', values: 1x60}
+    promql_expr_test:
+      - eval_time: 25m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="SinkdLagGrowing", topic="t"}', value: 1}
+
+  - name: a backfill from the start of a trimmed log is late, but gains
+    interval: 1m
+    input_series:
+      - *up
+      - *short_flush
+      - {series: 'sinkd_lag_records{job="sinkd", instance="a", topic="t", partition="0", stage="unread"}', values: 90000000-100000x180}
+      - {series: 'sinkd_lag_seconds{job="sinkd", instance="a", topic="t", partition="0"}', values: 86400-100x180}
+      - {series: 'sinkd_offset{job="sinkd", instance="a", topic="t", partition="0", stage="durable"}', values: 5000000+160000x180}
+      - {series: 'sinkd_retention_margin_records{job="sinkd", instance="a", topic="t", partition="0"}', values: 0+100000x180}
+    promql_expr_test:
+      - {eval_time: 10m, expr: *firing, exp_samples: []}
+      - eval_time: 20m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="SinkdLagHigh", topic="t"}', value: 1}
+      - eval_time: 170m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="SinkdLagHigh", topic="t"}', value: 1}
+
+  - name: one partition stops while another goes on
+    interval: 1m
+    input_series:
+      - *up
+      - *short_flush
+      - {series: 'sinkd_lag_records{job="sinkd", instance="a", topic="t", partition="0", stage="unread"}', values: 0x30}
+      - {series: 'sinkd_lag_records{job="sinkd", instance="a", topic="t", partition="0", stage="unconfirmed"}', values: 500x30}
+      - {series: 'sinkd_lag_seconds{job="sinkd", instance="a", topic="t", partition="0"}', values: 0+60x19 0x10}
+      - {series: 'sinkd_offset{job="sinkd", instance="a", topic="t", partition="0", stage="durable"}', values: 100x19 600x10}
+      - {series: 'sinkd_lag_records{job="sinkd", instance="a", topic="t", partition="1", stage="unread"}', values: 0x30}
+      - {series: 'sinkd_lag_seconds{job="sinkd", instance="a", topic="t", partition="1"}', values: 0x30}
+      - {series: 'sinkd_offset{job="sinkd", instance="a", topic="t", partition="1", stage="durable"}', values: 0+1000x30}
+    promql_expr_test:
+      - {eval_time: 6m, expr: *firing, exp_samples: []}
+      - eval_time: 9m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="SinkdStalled", topic="t"}', value: 1}
+      - {eval_time: 22m, expr: *firing, exp_samples: []}
+
+  - name: retention gains on a slow partition
+    interval: 1m
+    input_series:
+      - *up
+      - *short_flush
+      - {series: 'sinkd_lag_records{job="sinkd", instance="a", topic="t", partition="0", stage="unread"}', values: 500000x120}
+      - {series: 'sinkd_lag_seconds{job="sinkd", instance="a", topic="t", partition="0"}', values: 600x120}
+      - {series: 'sinkd_offset{job="sinkd", instance="a", topic="t", partition="0", stage="durable"}', values: 9000000+1000x120}
+      - {series: 'sinkd_retention_margin_records{job="sinkd", instance="a", topic="t", partition="0"}', values: 1500000-10000x120}
+    promql_expr_test:
+      - {eval_time: 90m, expr: *firing, exp_samples: []}
+      - eval_time: 100m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="SinkdRetentionNear", topic="t"}', value: 1}
+
+  - name: a partition stands in the oldest segment of a trimmed log
+    interval: 1m
+    input_series:
+      - *up
+      - *short_flush
+      - {series: 'sinkd_lag_records{job="sinkd", instance="a", topic="t", partition="0", stage="unread"}', values: 500000x30}
+      - {series: 'sinkd_lag_seconds{job="sinkd", instance="a", topic="t", partition="0"}', values: 600x30}
+      - {series: 'sinkd_offset{job="sinkd", instance="a", topic="t", partition="0", stage="durable"}', values: 9000000x30}
+      - {series: 'sinkd_retention_margin_records{job="sinkd", instance="a", topic="t", partition="0"}', values: 2000x30}
+    promql_expr_test:
+      - eval_time: 10m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="SinkdRetentionNear", topic="t"}', value: 1}
+          - {labels: '{alertname="SinkdStalled", topic="t"}', value: 1}
+
+  - name: a partition stands at the start of a log that was never trimmed
+    interval: 1m
+    input_series:
+      - *up
+      - *short_flush
+      - {series: 'sinkd_lag_records{job="sinkd", instance="a", topic="t", partition="0", stage="unread"}', values: 500000x30}
+      - {series: 'sinkd_lag_seconds{job="sinkd", instance="a", topic="t", partition="0"}', values: 600x30}
+      - {series: 'sinkd_offset{job="sinkd", instance="a", topic="t", partition="0", stage="durable"}', values: 2000x30}
+      - {series: 'sinkd_retention_margin_records{job="sinkd", instance="a", topic="t", partition="0"}', values: 2000x30}
+    promql_expr_test:
+      - eval_time: 10m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="SinkdStalled", topic="t"}', value: 1}
+
+  - name: a copy is away for a restart, and later for good
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'up{job="sinkd", instance="b"}', values: 1 1 0 0 1x5 0x10}
+    promql_expr_test:
+      - {eval_time: 5m, expr: *firing, exp_samples: []}
+      - eval_time: 16m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="SinkdDown"}', value: 1}
+
+  - name: there is no copy at all
+    interval: 1m
+    input_series: []
+    promql_expr_test:
+      - {eval_time: 4m, expr: *firing, exp_samples: []}
+      - eval_time: 6m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="SinkdDown"}', value: 1}
+
+  - name: one task loses its partitions, and then the other
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'sinkd_task_partitions{job="sinkd", instance="a", task="0"}', values: 0x40}
+      - {series: 'sinkd_task_partitions{job="sinkd", instance="a", task="1"}', values: 6x19 0x20}
+    promql_expr_test:
+      - {eval_time: 29m, expr: *firing, exp_samples: []}
+      - eval_time: 31m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="SinkdNoPartitions"}', value: 1}
+
+  - name: a partition is held, tries again, and is mended
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'sinkd_partitions_held{job="sinkd", instance="a"}', values: 0 1 1 0 1 1 1 0x10}
+    promql_expr_test:
+      - {eval_time: 2m, expr: *firing, exp_samples: []}
+      - eval_time: 4m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="SinkdPartitionsHeld"}', value: 1}
+      - {eval_time: 10m, expr: *firing, exp_samples: []}
+
+  - name: two copies report the same idle tasks
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'sinkd_group_idle_tasks{job="sinkd", instance="a"}', values: 4x40 0x5}
+      - {series: 'sinkd_group_idle_tasks{job="sinkd", instance="b"}', values: 4x40 0x5}
+    promql_expr_test:
+      - {eval_time: 29m, expr: *firing, exp_samples: []}
+      - eval_time: 31m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="SinkdIdleTasks"}', value: 1}
+      - {eval_time: 42m, expr: *firing, exp_samples: []}
+
+  - name: two copies report the same rejected rows
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'sinkd_rows_rejected_total{job="sinkd", instance="a", table="T"}', values: 0x30 3x60}
+      - {series: 'sinkd_rows_rejected_total{job="sinkd", instance="b", table="T"}', values: 0x30 3x60}
+    promql_expr_test:
+      - {eval_time: 30m, expr: *firing, exp_samples: []}
+      - eval_time: 31m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="SinkdRowsRejected", table="T"}', value: 1}
+      - {eval_time: 50m, expr: *firing, exp_samples: []}
+
+  - name: records expire and are dead-lettered in a long run
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'sinkd_records_expired_total{job="sinkd", instance="a", topic="t"}', values: 0x30 7x60}
+      - {series: 'sinkd_records_total{job="sinkd", instance="a", topic="t", outcome="dead_lettered"}', values: 0x30 1x60}
+    promql_expr_test:
+      - {eval_time: 30m, expr: *firing, exp_samples: []}
+      - eval_time: 31m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="SinkdRecordsExpired", topic="t"}', value: 1}
+          - {labels: '{alertname="SinkdDeadLetters", topic="t"}', value: 1}
+      - {eval_time: 50m, expr: *firing, exp_samples: []}
+
+  - name: counts rise before the first scrape, and an hour without scrapes does not repeat them
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'sinkd_records_expired_total{job="sinkd", instance="a", topic="t"}', values: 7x30 _x60 7x30}
+      - {series: 'sinkd_records_total{job="sinkd", instance="a", topic="t", outcome="dead_lettered"}', values: 1x30 _x60 1x30}
+      - {series: 'sinkd_rows_rejected_total{job="sinkd", instance="a", table="T"}', values: 3x30 _x60 3x30}
+    promql_expr_test:
+      - eval_time: 1m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="SinkdRecordsExpired", topic="t"}', value: 1}
+          - {labels: '{alertname="SinkdDeadLetters", topic="t"}', value: 1}
+          - {labels: '{alertname="SinkdRowsRejected", table="T"}', value: 1}
+      - {eval_time: 20m, expr: *firing, exp_samples: []}
+      - {eval_time: 95m, expr: *firing, exp_samples: []}
+
+  - name: a rollout rebalances and fails a few commits
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'sinkd_rebalances_total{job="sinkd", instance="a", change="assigned"}', values: 0+2x10 20x170}
+      - {series: 'sinkd_commits_total{job="sinkd", instance="a", result="failed"}', values: 0+3x30 90x150}
+      - {series: 'sinkd_commits_total{job="sinkd", instance="a", result="ok"}', values: 0+60x180}
+    promql_expr_test:
+      - *never
+
+  - name: the group never settles, and commits fail
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'sinkd_rebalances_total{job="sinkd", instance="a", change="lost"}', values: 0+1x60}
+      - {series: 'sinkd_commits_total{job="sinkd", instance="a", result="failed"}', values: 0+60x60}
+      - {series: 'sinkd_commits_total{job="sinkd", instance="a", result="ok"}', values: 9x60}
+    promql_expr_test:
+      - {eval_time: 9m, expr: *firing, exp_samples: []}
+      - eval_time: 15m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="SinkdCommitsFailing"}', value: 1}
+      - eval_time: 35m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="SinkdCommitsFailing"}', value: 1}
+          - {labels: '{alertname="SinkdRebalancing"}', value: 1}
+
+  - name: a named channel stalls once
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'sinkd_channel_stalls_total{job="sinkd", instance="a"}', values: 0x9 1x30}
+    promql_expr_test:
+      - {eval_time: 9m, expr: *firing, exp_samples: []}
+      - eval_time: 11m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="SinkdChannelStalls"}', value: 1}
+      - {eval_time: 30m, expr: *firing, exp_samples: []}
