@@ -27,5 +27,7 @@ USER 65532:65532
 # Only the emulator writes here.
 WORKDIR /var/lib/sinkd
 EXPOSE 8083
+# Fails the build if a shared library is missing.
+RUN ["sinkd", "--version"]
 ENTRYPOINT ["sinkd"]
 CMD ["--config", "/etc/sinkd/sink.toml"]

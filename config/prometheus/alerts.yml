@@ -51,12 +51,13 @@ groups:
           summary: "{{ $labels.job }} has partitions that are waiting for a person."
           runbook_url: docs/runbook.md#sinkdpartitionsheld
 
+      # `unless`, because a partition that could not start has no durable offset.
       - alert: SinkdStalled
         expr: |
           count without (partition) (
             partition:sinkd_overdue_seconds:max{job=~"sinkd.*"} > 120
             and partition:sinkd_backlog_records:max{job=~"sinkd.*"} > 0
-            and changes(partition:sinkd_durable_offset:max{job=~"sinkd.*"}[5m]) == 0
+            unless changes(partition:sinkd_durable_offset:max{job=~"sinkd.*"}[5m]) > 0
           )
         for: 5m
         labels: {severity: critical}
@@ -98,8 +99,7 @@ groups:
               or
               9 * partition:sinkd_retention_margin_records:max{job=~"sinkd.*"}
                   < partition:sinkd_backlog_records:max{job=~"sinkd.*"}
-                and partition:sinkd_retention_margin_records:max{job=~"sinkd.*"}
-                  < partition:sinkd_durable_offset:max{job=~"sinkd.*"}
+                and on (namespace, job, topic, partition) sinkd_offset{job=~"sinkd.*", stage="start"} > 0
                 and delta(partition:sinkd_retention_margin_records:max{job=~"sinkd.*"}[15m]) <= 0
             )
           )
@@ -147,9 +147,9 @@ groups:
           summary: "Records of {{ $labels.topic }} are going to the dead-letter topic."
           runbook_url: docs/runbook.md#sinkddeadletters
 
-      # Every copy of sinkd reports the whole group's count.
+      # Every copy of sinkd reports the whole group's count, except during a rebalance.
       - alert: SinkdIdleTasks
-        expr: max by (namespace, job) (sinkd_group_idle_tasks{job=~"sinkd.*"}) > 0
+        expr: max by (namespace, job) (last_over_time(sinkd_group_idle_tasks{job=~"sinkd.*"}[2m])) > 0
         for: 30m
         labels: {severity: warning}
         annotations:

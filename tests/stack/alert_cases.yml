@@ -137,6 +137,7 @@ tests:
       - {series: 'sinkd_lag_records{job="sinkd", instance="a", topic="t", partition="0", stage="unread"}', values: 90000000-100000x180}
       - {series: 'sinkd_lag_seconds{job="sinkd", instance="a", topic="t", partition="0"}', values: 86400-100x180}
       - {series: 'sinkd_offset{job="sinkd", instance="a", topic="t", partition="0", stage="durable"}', values: 5000000+160000x180}
+      - {series: 'sinkd_offset{job="sinkd", instance="a", topic="t", partition="0", stage="start"}', values: 5000000+60000x180}
       - {series: 'sinkd_retention_margin_records{job="sinkd", instance="a", topic="t", partition="0"}', values: 0+100000x180}
     promql_expr_test:
       - {eval_time: 10m, expr: *firing, exp_samples: []}
@@ -169,6 +170,22 @@ tests:
           - {labels: '{alertname="SinkdStalled", topic="t"}', value: 1}
       - {eval_time: 22m, expr: *firing, exp_samples: []}
 
+  - name: a partition never starts, so it has no offsets
+    interval: 1m
+    input_series:
+      - *up
+      - *short_flush
+      - {series: 'sinkd_lag_records{job="sinkd", instance="a", topic="t", partition="0", stage="unread"}', values: 50x30}
+      - {series: 'sinkd_lag_seconds{job="sinkd", instance="a", topic="t", partition="0"}', values: 0+60x30}
+      - {series: 'sinkd_offset{job="sinkd", instance="a", topic="t", partition="0", stage="start"}', values: 0x30}
+      - {series: 'sinkd_retention_margin_records{job="sinkd", instance="a", topic="t", partition="0"}', values: 0x30}
+    promql_expr_test:
+      - {eval_time: 6m, expr: *firing, exp_samples: []}
+      - eval_time: 9m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="SinkdStalled", topic="t"}', value: 1}
+
   - name: retention gains on a slow partition
     interval: 1m
     input_series:
@@ -193,6 +210,7 @@ tests:
       - {series: 'sinkd_lag_records{job="sinkd", instance="a", topic="t", partition="0", stage="unread"}', values: 500000x30}
       - {series: 'sinkd_lag_seconds{job="sinkd", instance="a", topic="t", partition="0"}', values: 600x30}
       - {series: 'sinkd_offset{job="sinkd", instance="a", topic="t", partition="0", stage="durable"}', values: 9000000x30}
+      - {series: 'sinkd_offset{job="sinkd", instance="a", topic="t", partition="0", stage="start"}', values: 8998000x30}
       - {series: 'sinkd_retention_margin_records{job="sinkd", instance="a", topic="t", partition="0"}', values: 2000x30}
     promql_expr_test:
       - eval_time: 10m
@@ -209,6 +227,7 @@ tests:
       - {series: 'sinkd_lag_records{job="sinkd", instance="a", topic="t", partition="0", stage="unread"}', values: 500000x30}
       - {series: 'sinkd_lag_seconds{job="sinkd", instance="a", topic="t", partition="0"}', values: 600x30}
       - {series: 'sinkd_offset{job="sinkd", instance="a", topic="t", partition="0", stage="durable"}', values: 2000x30}
+      - {series: 'sinkd_offset{job="sinkd", instance="a", topic="t", partition="0", stage="start"}', values: 0x30}
       - {series: 'sinkd_retention_margin_records{job="sinkd", instance="a", topic="t", partition="0"}', values: 2000x30}
     promql_expr_test:
       - eval_time: 10m
@@ -264,12 +283,12 @@ tests:
           - {labels: '{alertname="SinkdPartitionsHeld"}', value: 1}
       - {eval_time: 10m, expr: *firing, exp_samples: []}
 
-  - name: two copies report the same idle tasks
+  - name: two copies report the same idle tasks, but not during a rebalance
     interval: 1m
     input_series:
       - *up
-      - {series: 'sinkd_group_idle_tasks{job="sinkd", instance="a"}', values: 4x40 0x5}
-      - {series: 'sinkd_group_idle_tasks{job="sinkd", instance="b"}', values: 4x40 0x5}
+      - {series: 'sinkd_group_idle_tasks{job="sinkd", instance="a"}', values: 4x19 stale 4x19 0x5}
+      - {series: 'sinkd_group_idle_tasks{job="sinkd", instance="b"}', values: 4x19 stale 4x19 0x5}
     promql_expr_test:
       - {eval_time: 29m, expr: *firing, exp_samples: []}
       - eval_time: 31m
