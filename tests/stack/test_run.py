@@ -88,11 +88,11 @@ class RunningStack(unittest.TestCase):
         self.assertEqual(loaded, [(name, "ok") for name in re.findall(r"- (?:alert|record): (\S+)", RULES)])
         self.assertEqual(self.query('ALERTS{alertstate="firing"}'), [])
 
-    def test_the_published_broker_and_page_answer(self) -> None:
+    def test_the_published_broker_and_status_answer(self) -> None:
         settings = self.stack.arguments("sinkd")
         report = run([SINKD, "check", *settings], {"SINKD_KAFKA__BROKERS": self.stack.address("kafka")})
         self.assertIn("6 partitions", report)
-        self.assertEqual(get(f"http://{self.stack.address('sinkd')}/")[0], 200)
+        self.assertIn("resort_sales", run([SINKD, "status", "--json", "--url", self.stack.address("sinkd")]))
 
     def test_the_example_env_switches_to_another_account(self) -> None:
         # A second emulator stands for the account, and this stack's broker for the one that stays.
