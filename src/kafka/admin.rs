@@ -10,7 +10,8 @@ use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
 use rdkafka::error::{KafkaError, KafkaResult};
 use rdkafka::{Offset, TopicPartitionList};
 
-use super::context::Context;
+use super::context::{Context, log_queued};
+use super::coordinator::Coordinator;
 use super::native::{commit_metadata, describe_group, describe_topics, group_has_offsets};
 use super::{ErrorCode, Group, settings};
 use crate::config::{Config, ConfigError};
@@ -49,11 +50,15 @@ impl Topic {
 
 pub(crate) type Topics = BTreeMap<Arc<str>, Result<Topic, ErrorCode>>;
 
-pub(crate) struct Admin(BaseConsumer<Context>);
+pub(crate) struct Admin {
+    client: BaseConsumer<Context>,
+    coordinator: Coordinator,
+}
 
 impl Admin {
     pub fn new(config: &Config) -> Result<Self, ConfigError> {
-        settings::create(&settings::admin(config)).map(Self)
+        let settings = settings::admin(config);
+        Ok(Self { client: settings::create(&settings)?, coordinator: Coordinator::new(settings) })
     }
 
     /// Every topic that the config asks for. One that is listed but missing has an error.
@@ -62,9 +67,9 @@ impl Admin {
             .kafka
             .topics_regex
             .as_ref()
-            .map(|_| self.0.fetch_metadata(None, TIMEOUT))
+            .map(|_| self.client.fetch_metadata(None, TIMEOUT))
             .transpose();
-        self.log_messages();
+        log_queued(&self.client);
         let everything = everything?;
         let names: Vec<&str> = match &everything {
             Some(all) => all
@@ -82,16 +87,17 @@ impl Admin {
     pub fn describe(&self, names: &[&str]) -> KafkaResult<Topics> {
         let Some(first) = names.first() else { return Ok(Topics::new()) };
         // Any broker that answers will do. The default, the controller, may be one that doesn't.
-        let reachable = self.0.fetch_metadata(Some(first), TIMEOUT);
-        self.log_messages();
+        let reachable = self.client.fetch_metadata(Some(first), TIMEOUT);
+        log_queued(&self.client);
         let reachable = reachable?;
         let mut brokers = reachable.brokers().iter().map(|broker| broker.id());
         let answered = brokers.clone().find(|&id| id == reachable.orig_broker_id());
         let broker = answered.or(brokers.next());
         let broker = broker.ok_or(KafkaError::MetadataFetch(ErrorCode::AllBrokersDown))?;
-        let described = describe_topics(self.0.client().native_client(), broker, names, TIMEOUT);
+        let described =
+            describe_topics(self.client.client().native_client(), broker, names, TIMEOUT);
         let described = described.map_err(KafkaError::MetadataFetch)?;
-        let cluster = self.0.client().fetch_cluster_id(TIMEOUT);
+        let cluster = self.client.client().fetch_cluster_id(TIMEOUT);
         let cluster: Arc<str> =
             cluster.ok_or(KafkaError::MetadataFetch(ErrorCode::OperationTimedOut))?.into();
         let topics = described.into_iter().map(|(name, description)| {
@@ -123,7 +129,7 @@ impl Admin {
         if partitions.is_empty() {
             return Ok(HashMap::new());
         }
-        let list = self.0.committed_offsets(list_at(partitions, Offset::Invalid), TIMEOUT)?;
+        let list = self.client.committed_offsets(list_at(partitions, Offset::Invalid), TIMEOUT)?;
         let mut commits = HashMap::new();
         for (element, metadata) in list.elements().iter().zip(commit_metadata(&list)) {
             // An error must not be mistaken for "no commit".
@@ -146,7 +152,7 @@ impl Admin {
     ) -> KafkaResult<HashMap<TopicPartition, Range<i64>>> {
         let mut logs = HashMap::new();
         for names in partitions.chunks(PARTITIONS_PER_LOOK_UP) {
-            let edge = |edge| self.0.offsets_for_times(list_at(names, edge), TIMEOUT);
+            let edge = |edge| self.client.offsets_for_times(list_at(names, edge), TIMEOUT);
             let (starts, ends) = (edge(Offset::Beginning)?, edge(Offset::End)?);
             for ((name, start), end) in names.iter().zip(starts.elements()).zip(ends.elements()) {
                 let [start, end] = [start, end].map(|edge| edge.error().map(|()| edge.offset()));
@@ -166,7 +172,8 @@ impl Admin {
     ) -> KafkaResult<Vec<Option<i64>>> {
         let mut offsets = Vec::new();
         for names in partitions.chunks(PARTITIONS_PER_LOOK_UP) {
-            let found = self.0.offsets_for_times(list_at(names, Offset::Offset(ms)), TIMEOUT)?;
+            let found =
+                self.client.offsets_for_times(list_at(names, Offset::Offset(ms)), TIMEOUT)?;
             for element in found.elements() {
                 element.error()?;
                 offsets.push(element.offset().to_raw().filter(|offset| *offset >= 0));
@@ -177,13 +184,16 @@ impl Admin {
 
     /// Whether the group has an offset for any topic at all.
     pub fn has_commits(&self, group: &str) -> KafkaResult<bool> {
-        group_has_offsets(self.0.client().native_client(), group, TIMEOUT)
+        self.coordinator
+            .ask(|client| group_has_offsets(client, group, TIMEOUT))
             .map_err(KafkaError::OffsetFetch)
     }
 
     /// Needs the right to describe the group. The mock cluster cannot answer.
     pub fn group(&self, group: &str) -> KafkaResult<Group> {
-        describe_group(self.0.client().native_client(), group, TIMEOUT).map_err(KafkaError::AdminOp)
+        self.coordinator
+            .ask(|client| describe_group(client, group, TIMEOUT))
+            .map_err(KafkaError::AdminOp)
     }
 
     /// The brokers accept this only while the group has no members.
@@ -191,15 +201,10 @@ impl Admin {
         &self,
         checkpoints: &[(TopicPartition, Checkpoint)],
     ) -> KafkaResult<()> {
-        self.0.commit(
+        self.client.commit(
             &commit_list(checkpoints.iter().map(|(name, checkpoint)| (name, checkpoint))),
             CommitMode::Sync,
         )
-    }
-
-    /// The client queues its warnings, such as why a connection failed, until it is polled.
-    fn log_messages(&self) {
-        while self.0.poll(Duration::from_millis(2)).is_some() {}
     }
 }
 

@@ -1,8 +1,10 @@
 //! Passes librdkafka's own messages to the log, without their repeats.
 
+use std::time::Duration;
+
 use rdkafka::ClientContext;
 use rdkafka::config::RDKafkaLogLevel;
-use rdkafka::consumer::ConsumerContext;
+use rdkafka::consumer::{BaseConsumer, ConsumerContext};
 use rdkafka::error::KafkaError;
 
 use crate::observe::warn_sparingly;
@@ -18,6 +20,11 @@ pub(super) fn log(is_debug: bool, facility: &str, message: &str) {
         let message = message.split_once("]: ").map_or(message, |(_thread, rest)| rest);
         warn_sparingly(facility, &format!("Kafka: {message}"));
     }
+}
+
+/// A client queues its warnings, such as why a connection failed, until it is polled.
+pub(super) fn log_queued(client: &BaseConsumer<Context>) {
+    while client.poll(Duration::from_millis(2)).is_some() {}
 }
 
 impl ClientContext for Context {

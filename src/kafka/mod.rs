@@ -4,6 +4,7 @@
 mod admin;
 mod catalog;
 mod context;
+mod coordinator;
 mod embedded;
 mod group;
 mod locate;

@@ -25,5 +25,5 @@ pub(crate) use logging::{LogFormat, sparingly, start_logging, warn_sparingly};
 pub(crate) use observer::Observer;
 pub(crate) use report::Report;
 pub(crate) use sampler::keep_sampling;
-pub(crate) use status::{Load, PartitionStatus, Status};
+pub(crate) use status::{Load, Membership, PartitionStatus, Status};
 pub(crate) use troubles::{KAFKA, Trouble};

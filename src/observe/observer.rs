@@ -78,7 +78,7 @@ impl Observer {
             let shares = recent.tasks.get(id).copied().unwrap_or_default();
             tasks.push(TaskReport {
                 id,
-                joined: task.joined,
+                joined: task.membership.joined && !task.membership.is_evicted,
                 busy: shares.busy,
                 blocked: shares.blocked,
                 bytes_per_second: shares.bytes_per_second,

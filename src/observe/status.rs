@@ -46,10 +46,18 @@ impl Load {
     }
 }
 
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Membership {
+    /// Whether the group has given the task an assignment, even an empty one.
+    pub joined: bool,
+    /// Whether it has since been put out, and is not yet back.
+    pub is_evicted: bool,
+}
+
 #[derive(Clone)]
 pub(super) struct TaskStatus {
     beat: Instant,
-    pub joined: bool,
+    pub membership: Membership,
     /// Since the process started.
     pub load: Load,
     pub partitions: Vec<PartitionStatus>,
@@ -75,8 +83,8 @@ pub(crate) struct Status {
 
 impl Status {
     pub fn new(tasks: usize) -> Self {
-        let (load, partitions) = Default::default();
-        let task = TaskStatus { beat: Instant::now(), joined: false, load, partitions };
+        let (membership, load, partitions) = Default::default();
+        let task = TaskStatus { beat: Instant::now(), membership, load, partitions };
         Self {
             tasks: (0..tasks).map(|_| Mutex::new(task.clone())).collect(),
             ends: Mutex::default(),
@@ -98,9 +106,9 @@ impl Status {
         task.load.bytes_read += load.bytes_read;
     }
 
-    pub fn publish(&self, task: usize, joined: bool, partitions: Vec<PartitionStatus>) {
+    pub fn publish(&self, task: usize, membership: Membership, partitions: Vec<PartitionStatus>) {
         let mut task = self.tasks[task].lock();
-        (task.beat, task.joined, task.partitions) = (Instant::now(), joined, partitions);
+        (task.beat, task.membership, task.partitions) = (Instant::now(), membership, partitions);
     }
 
     /// The offsets that Kafka has, of the partitions owned here.
@@ -177,7 +185,7 @@ impl Status {
     }
 
     pub fn all_joined(&self) -> bool {
-        self.tasks.iter().all(|task| task.lock().joined)
+        self.tasks.iter().all(|task| task.lock().membership.joined)
     }
 
     pub(super) fn health(&self) -> Result<(), String> {

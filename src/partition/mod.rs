@@ -437,7 +437,8 @@ impl Partition {
             now,
             format!(
                 "bad record at offset {}: {}. To get past it, set errors.tolerance = \"all\" (with \
-             errors.dead_letter_topic to keep it) and restart",
+             errors.dead_letter_topic to keep it) and restart, or stop sinkd and run \
+             `sinkd offsets skip`",
                 bad.offset, bad.problem
             ),
         );

@@ -24,7 +24,7 @@ use crate::config::Config;
 use crate::destination::Destinations;
 use crate::kafka::{Admin, Catalog, ErrorCode, Fault, Member, Polled, Received, TopicPartition};
 use crate::memory::{Budget, Shares};
-use crate::observe::{Load, Status, warn_sparingly};
+use crate::observe::{Load, Membership, Status, warn_sparingly};
 use crate::partition::Event;
 use crate::record::Scratch;
 pub(crate) use ages::written_ms;
@@ -71,8 +71,7 @@ struct Task<'a> {
     partitions: Partitions,
     scratch: Scratch,
     catalog: Arc<Catalog>,
-    /// Whether the group has given it an assignment, even an empty one.
-    joined: bool,
+    membership: Membership,
     /// The consumer has to be replaced.
     rejoining: bool,
     drains: rebalance::Drains,
@@ -100,7 +99,7 @@ impl<'a> Task<'a> {
             partitions: Partitions::default(),
             scratch: Scratch::default(),
             catalog: Arc::default(),
-            joined: false,
+            membership: Membership::default(),
             rejoining: false,
             drains: Default::default(),
             commits: commit::Commits::new(now),
@@ -278,7 +277,7 @@ impl<'a> Task<'a> {
                 Some(id),
             ) => {
                 let reason = format!(
-                    "Kafka's next batch cannot be read ({description}). Stop sinkd and move the group's offset past it"
+                    "Kafka's next batch cannot be read ({description}). Stop sinkd and run `sinkd offsets skip`"
                 );
                 self.update(id, |partition| partition.stop_reading(now, reason));
             }

@@ -9,7 +9,7 @@ use super::Task;
 use super::owned::{Id, Owned, Writer};
 use crate::config::Assignor;
 use crate::kafka::TopicPartition;
-use crate::observe::metrics;
+use crate::observe::{Membership, metrics};
 use crate::partition::{Flush, Partition, Rules};
 use crate::record::{Encoder, Limits};
 
@@ -50,7 +50,7 @@ impl Task<'_> {
     pub(super) fn assign(&mut self, names: Vec<TopicPartition>) -> anyhow::Result<()> {
         self.finish_revocation()?;
         self.member.assign(&names).context("cannot take the group's assignment")?;
-        self.joined = true;
+        self.membership = Membership { joined: true, is_evicted: false };
         metrics::rebalanced("assigned");
         if self.drains.is_exiting() {
             return Ok(());
@@ -100,10 +100,7 @@ impl Task<'_> {
             Some(entry) => entry.route.clone()?,
             None => config.routes.resolve(&name.topic).map_err(|error| error.0)?.into(),
         };
-        let limits = Limits {
-            row_bytes: config.snowflake.max_request_size,
-            keep_originals: config.errors.dead_letters().is_some(),
-        };
+        let limits = Limits::of(config);
         Ok(Writer { encoder: Encoder::new(&route, &name.topic, name.partition, limits), route })
     }
 
@@ -127,6 +124,7 @@ impl Task<'_> {
             // Another member may be writing already, so nothing is flushed or committed.
             metrics::rebalanced("lost");
             tracing::warn!(task = self.id, "lost {} partitions without a handover", names.len());
+            self.membership.is_evicted = true;
             self.release(&names);
             return self.member.unassign(&names).context("cannot give up lost partitions");
         }
@@ -166,7 +164,7 @@ impl Task<'_> {
         }
         if exit {
             let names: Vec<_> = self.partitions.iter().map(|owned| owned.name.clone()).collect();
-            self.joined = false;
+            self.membership.joined = false;
             self.release(&names);
         }
         Ok(exit)

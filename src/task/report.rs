@@ -77,6 +77,6 @@ impl Task<'_> {
                 .as_ref()
                 .is_ok_and(|writer| writer.route.destination == DestinationKind::Named),
         });
-        self.shared.status.publish(self.id, self.joined, partitions.collect());
+        self.shared.status.publish(self.id, self.membership, partitions.collect());
     }
 }

@@ -234,6 +234,13 @@ fn a_slow_broker_and_an_absent_one_name_the_fetch() {
 
     cluster.broker_down(1).unwrap();
     wait_eq(json!("kafka.brokers"), || named(&sink, "fetch")["setting"].take());
+    // A call that outlives its wait must not abort the process when the broker is back.
+    sink.wait_for_log("the group: Admin operation error: OperationTimedOut");
+    assert!(!sink.log().contains("tasks are idle"));
+    cluster.broker_round_trip_time(1, Duration::ZERO).unwrap();
+    cluster.broker_up(1).unwrap();
+    rig.wait_for_commit(&topic, 1010);
+    named(&sink, "none");
 }
 
 #[test]

@@ -32,13 +32,9 @@ impl Ran {
     }
 }
 
-/// With the settings that the rig last started or checked.
 fn command(rig: &Rig, words: &str) -> Command {
-    let files = std::fs::read_dir(rig.emulator.dir()).unwrap().map(|entry| entry.unwrap().path());
-    let configs = files.filter(|path| path.extension().is_some_and(|ending| ending == "toml"));
-    let newest = configs.max_by_key(|path| path.metadata().unwrap().modified().unwrap());
     let mut command = sinkd();
-    command.args(words.split(' ')).arg("--config").arg(newest.unwrap());
+    command.args(words.split(' ')).arg("--config").arg(rig.write_config());
     command
 }
 

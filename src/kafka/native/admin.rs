@@ -26,13 +26,18 @@ pub(super) fn check(code: sys::rd_kafka_resp_err_t) -> Result<(), ErrorCode> {
     }
 }
 
-/// `send` is given the options and the queue for its reply, which is returned.
+/// The longest that librdkafka allows. `coordinator.rs` says why some calls must not expire.
+pub(super) const NEVER: Duration = Duration::from_secs(3600);
+
+/// `send` is given the options and the queue for its reply, which is returned. The request lives
+/// until `expiry`, even if the wait for it ends sooner.
 pub(super) fn call(
     client: &NativeClient,
     timeout: Duration,
+    expiry: Duration,
     send: impl FnOnce(*mut sys::rd_kafka_AdminOptions_t, *mut sys::rd_kafka_queue_t),
 ) -> Result<Owned<sys::rd_kafka_event_t>, ErrorCode> {
-    let timeout_ms = i32::try_from(timeout.as_millis()).unwrap_or(i32::MAX / 2);
+    let [timeout_ms, expiry_ms] = [timeout, expiry].map(|time| time.min(NEVER).as_millis() as i32);
     // SAFETY: each object is made here, and outlives the calls that use it.
     unsafe {
         let options = sys::rd_kafka_AdminOptions_new(
@@ -43,10 +48,10 @@ pub(super) fn call(
         let replies =
             Owned::new(sys::rd_kafka_queue_new(client.ptr()), sys::rd_kafka_queue_destroy);
         let (options, replies) = options.zip(replies).ok_or(ErrorCode::CriticalSystemResource)?;
-        sys::rd_kafka_AdminOptions_set_request_timeout(options.get(), timeout_ms, null_mut(), 0);
+        sys::rd_kafka_AdminOptions_set_request_timeout(options.get(), expiry_ms, null_mut(), 0);
         send(options.get(), replies.get());
         let event = Owned::new(
-            sys::rd_kafka_queue_poll(replies.get(), timeout_ms + 1000),
+            sys::rd_kafka_queue_poll(replies.get(), timeout_ms),
             sys::rd_kafka_event_destroy,
         );
         let event = event.ok_or(ErrorCode::OperationTimedOut)?;
@@ -65,7 +70,7 @@ pub(in crate::kafka) fn group_has_offsets(
         let request = sys::rd_kafka_ListConsumerGroupOffsets_new(group.as_ptr(), std::ptr::null());
         let request = Owned::new(request, sys::rd_kafka_ListConsumerGroupOffsets_destroy)
             .ok_or(ErrorCode::InvalidGroupId)?;
-        let event = call(client, timeout, |options, replies| {
+        let event = call(client, timeout, NEVER, |options, replies| {
             sys::rd_kafka_ListConsumerGroupOffsets(
                 client.ptr(),
                 &mut request.get(),
@@ -101,7 +106,7 @@ pub(in crate::kafka) fn describe_topics(
             sys::rd_kafka_TopicCollection_of_topic_names(pointers.as_mut_ptr(), pointers.len());
         let topics = Owned::new(topics, sys::rd_kafka_TopicCollection_destroy)
             .ok_or(ErrorCode::InvalidTopic)?;
-        let event = call(client, timeout, |options, replies| {
+        let event = call(client, timeout, timeout, |options, replies| {
             sys::rd_kafka_AdminOptions_set_broker(options, broker, null_mut(), 0);
             sys::rd_kafka_DescribeTopics(client.ptr(), topics.get(), options, replies);
         })?;

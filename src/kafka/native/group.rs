@@ -7,7 +7,7 @@ use rdkafka::bindings as sys;
 use rdkafka::client::NativeClient;
 use sys::rd_kafka_consumer_group_state_t as NativeState;
 
-use super::admin::{call, check};
+use super::admin::{NEVER, call, check};
 use super::{elements, items, text};
 use crate::kafka::{ErrorCode, Group, GroupMember, TopicPartition};
 
@@ -19,7 +19,7 @@ pub(in crate::kafka) fn describe_group(
     let group = CString::new(group).map_err(|_| ErrorCode::InvalidGroupId)?;
     // SAFETY: the name outlives the call, and the description is copied while its event is live.
     unsafe {
-        let event = call(client, timeout, |options, replies| {
+        let event = call(client, timeout, NEVER, |options, replies| {
             sys::rd_kafka_DescribeConsumerGroups(
                 client.ptr(),
                 &mut group.as_ptr(),

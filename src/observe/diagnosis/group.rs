@@ -64,7 +64,8 @@ pub(super) fn rebalancing(facts: &Facts) -> Option<Finding> {
     let is_under_way = facts.figures.group.as_ref().is_some_and(|group| group.rebalancing);
     let is_storm = facts.recent.rebalances >= STORM && facts.recent.totals.revocations > 0;
     let evidence = [
-        (outside > 0).then(|| format!("{outside} of {} tasks here have yet to join", tasks.len())),
+        (outside > 0)
+            .then(|| format!("{outside} of {} tasks here are waiting to join", tasks.len())),
         is_under_way.then(|| "the coordinator says that a rebalance is under way".into()),
         (facts.recent.rebalances > 0).then(|| {
             let times = words::many(facts.recent.rebalances, "time");

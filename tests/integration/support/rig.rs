@@ -114,7 +114,7 @@ impl Rig {
         format!("{}_{topic}_{suffix}", self.name).to_uppercase()
     }
 
-    fn write_config(&self) -> PathBuf {
+    pub fn write_config(&self) -> PathBuf {
         let path = self.emulator.dir().join(format!("sink-{:08x}.toml", fastrand::u32(..)));
         let lines = self.settings.iter().map(|(key, value)| format!("{key} = {value}\n"));
         std::fs::write(&path, lines.collect::<String>()).unwrap();
