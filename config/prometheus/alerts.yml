@@ -57,7 +57,7 @@ groups:
           count without (partition) (
             partition:sinkd_overdue_seconds:max{job=~"sinkd.*"} > 120
             and partition:sinkd_backlog_records:max{job=~"sinkd.*"} > 0
-            unless changes(partition:sinkd_durable_offset:max{job=~"sinkd.*"}[5m]) > 0
+            unless changes(partition:sinkd_durable_offset:max{job=~"sinkd.*"}[2m]) > 0
           )
         for: 5m
         labels: {severity: critical}

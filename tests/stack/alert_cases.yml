@@ -157,14 +157,14 @@ tests:
       - *short_flush
       - {series: 'sinkd_lag_records{job="sinkd", instance="a", topic="t", partition="0", stage="unread"}', values: 0x30}
       - {series: 'sinkd_lag_records{job="sinkd", instance="a", topic="t", partition="0", stage="unconfirmed"}', values: 500x30}
-      - {series: 'sinkd_lag_seconds{job="sinkd", instance="a", topic="t", partition="0"}', values: 0+60x19 0x10}
-      - {series: 'sinkd_offset{job="sinkd", instance="a", topic="t", partition="0", stage="durable"}', values: 100x19 600x10}
+      - {series: 'sinkd_lag_seconds{job="sinkd", instance="a", topic="t", partition="0"}', values: 0x4 0+60x14 0x10}
+      - {series: 'sinkd_offset{job="sinkd", instance="a", topic="t", partition="0", stage="durable"}', values: 50+10x4 100x14 600x10}
       - {series: 'sinkd_lag_records{job="sinkd", instance="a", topic="t", partition="1", stage="unread"}', values: 0x30}
       - {series: 'sinkd_lag_seconds{job="sinkd", instance="a", topic="t", partition="1"}', values: 0x30}
       - {series: 'sinkd_offset{job="sinkd", instance="a", topic="t", partition="1", stage="durable"}', values: 0+1000x30}
     promql_expr_test:
-      - {eval_time: 6m, expr: *firing, exp_samples: []}
-      - eval_time: 9m
+      - {eval_time: 11m, expr: *firing, exp_samples: []}
+      - eval_time: 13m
         expr: *firing
         exp_samples:
           - {labels: '{alertname="SinkdStalled", topic="t"}', value: 1}
