@@ -8,6 +8,10 @@ use parking_lot::Mutex;
 
 use crate::config::{Config, MIB, Target};
 
+/// Taken from the rows' half, for the program itself.
+const PROGRAM: usize = 12 * MIB;
+const MEMORY_PER_COMPRESSOR: usize = 32 * MIB;
+
 /// The parts of `buffer.memory`. What they leave is for code, stacks, connections, compression,
 /// and for fetches, which can grow twentyfold when Kafka's client decompresses them.
 #[derive(Clone, Copy)]
@@ -28,12 +32,18 @@ impl Shares {
     pub fn of(config: &Config) -> Self {
         let (memory, tasks) = (config.buffer.memory, config.kafka.tasks);
         Self {
-            rows: (memory / 2).saturating_sub(12 * MIB).max(4 * MIB),
+            rows: (memory / 2).saturating_sub(PROGRAM).max(4 * MIB),
             prefetch: (memory / 32 / tasks).clamp(64 * 1024, 16 * MIB),
             fetch: (memory / 128 / tasks).clamp(16 * 1024, 4 * MIB),
             dead_letters: (memory / 32).min(16 * MIB),
-            compressors: (memory / (32 * MIB)).max(2),
+            compressors: (memory / MEMORY_PER_COMPRESSOR).max(2),
         }
+    }
+
+    /// The `buffer.memory` that gives at least these shares.
+    pub fn memory_for(rows: usize, compressors: usize) -> usize {
+        let for_rows = rows.saturating_add(PROGRAM).saturating_mul(2);
+        for_rows.max(compressors.saturating_mul(MEMORY_PER_COMPRESSOR))
     }
 }
 
@@ -161,6 +171,20 @@ mod tests {
 
     fn fill(account: &Account) -> Vec<Charge> {
         std::iter::from_fn(|| (!account.is_crowded()).then(|| account.charge_sealed(1))).collect()
+    }
+
+    #[test]
+    fn the_memory_for_some_shares_is_the_least_that_gives_them() {
+        let mut config = crate::config::tests::parse_with("", &[]).unwrap();
+        for (rows, compressors) in [(116 * MIB, 1), (5 * MIB, 9), (1 << 33, 4)] {
+            let mut gives = |memory| {
+                config.buffer.memory = memory;
+                let shares = Shares::of(&config);
+                shares.rows >= rows && shares.compressors >= compressors
+            };
+            let memory = Shares::memory_for(rows, compressors);
+            assert!(gives(memory) && !gives(memory - 1));
+        }
     }
 
     #[test]

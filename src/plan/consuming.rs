@@ -1,0 +1,114 @@
+//! The CPU that Kafka's client takes for each record.
+
+use std::ops::{ControlFlow, Range};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, ensure};
+use serde::Serialize;
+
+use super::cpu;
+use crate::config::{Config, MIB};
+use crate::kafka::{Admin, EmbeddedBroker, Reader, TopicPartition};
+
+pub(super) const PATIENCE: Duration = Duration::from_secs(20);
+
+/// As a task has by default.
+pub(super) const PREFETCH: usize = 8 * MIB;
+
+const PASSES: usize = 3;
+
+/// The embedded broker keeps 5 MiB of a partition, and takes records of up to 1 MB.
+const EMBEDDED_PARTITIONS: usize = 8;
+const EMBEDDED_PARTITION_BYTES: usize = 3 * MIB;
+const EMBEDDED_RECORD_BYTES: usize = MIB / 2;
+const EMBEDDED_PARTITION_RECORDS: usize = 6000;
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Source {
+    /// With their TLS, batches and compression.
+    Brokers,
+    /// With neither TLS nor compression.
+    EmbeddedBroker,
+}
+
+/// For each record.
+#[derive(Clone, Copy, Serialize)]
+pub(super) struct Consuming {
+    pub measured_on: Source,
+    /// On the client's own threads.
+    pub fetch_cpu_seconds: f64,
+    /// On the task's thread.
+    pub poll_cpu_seconds: f64,
+}
+
+impl Consuming {
+    /// `ranges` hold records, and nothing else in this process may be at work.
+    pub fn of_ranges(
+        reader: &mut Reader,
+        ranges: &[(TopicPartition, Range<i64>)],
+    ) -> anyhow::Result<Self> {
+        let mut passes = Vec::new();
+        for _ in 0..PASSES {
+            let (mut records, process, thread) =
+                (0u32, cpu::process_seconds(), cpu::thread_seconds());
+            reader.read(ranges, |_, _| {
+                records += 1;
+                Ok(ControlFlow::Continue(()))
+            })?;
+            let polling = cpu::thread_seconds() - thread;
+            let fetching = (cpu::process_seconds() - process - polling).max(0.0);
+            passes.push([fetching, polling].map(|seconds| seconds / f64::from(records.max(1))));
+        }
+        let [fetch_cpu_seconds, poll_cpu_seconds] =
+            [0, 1].map(|part| cpu::median(passes.iter().map(|pass| pass[part])));
+        Ok(Self { measured_on: Source::Brokers, fetch_cpu_seconds, poll_cpu_seconds })
+    }
+
+    /// From a broker inside this process, whose small share is counted in. Without compression,
+    /// only a record's size matters. `config` is left as it was.
+    pub fn of_size(config: &mut Config, record_bytes: usize) -> anyhow::Result<Self> {
+        let size = record_bytes.clamp(1, EMBEDDED_RECORD_BYTES);
+        let broker = EmbeddedBroker::start("sample", EMBEDDED_PARTITIONS as i32)?;
+        let (admin, mut reader) = clients_of(&broker, config)?;
+        let ranges = fill(&broker, &admin, size)?;
+        drop(admin);
+        let measured = Self::of_ranges(&mut reader, &ranges)
+            .context("cannot read from the embedded broker")?;
+        Ok(Self {
+            measured_on: Source::EmbeddedBroker,
+            fetch_cpu_seconds: measured.fetch_cpu_seconds
+                * (record_bytes as f64 / size as f64).max(1.0),
+            ..measured
+        })
+    }
+}
+
+fn clients_of(broker: &EmbeddedBroker, config: &mut Config) -> anyhow::Result<(Admin, Reader)> {
+    let brokers = std::mem::replace(&mut config.kafka.brokers, vec![broker.address.clone()]);
+    let properties = std::mem::take(&mut config.kafka.client);
+    let (admin, reader) = (Admin::new(config), Reader::new(config, PREFETCH, PATIENCE));
+    (config.kafka.brokers, config.kafka.client) = (brokers, properties);
+    Ok((admin?, reader?))
+}
+
+fn fill(
+    broker: &EmbeddedBroker,
+    admin: &Admin,
+    size: usize,
+) -> anyhow::Result<Vec<(TopicPartition, Range<i64>)>> {
+    let each = (EMBEDDED_PARTITION_BYTES / size).min(EMBEDDED_PARTITION_RECORDS) as i64;
+    let names: Vec<_> = (0..EMBEDDED_PARTITIONS as i32)
+        .map(|partition| TopicPartition { topic: "sample".into(), partition })
+        .collect();
+    let value = vec![b'x'; size];
+    for name in &names {
+        (0..each).try_for_each(|_| broker.produce(&name.topic, name.partition, &[], &value))?;
+    }
+    let deadline = Instant::now() + PATIENCE;
+    while admin.logs(&names)?.values().filter(|log| log.end == each).count() < names.len() {
+        ensure!(Instant::now() < deadline, "the embedded broker did not store the sample");
+        broker.collect_confirmations();
+    }
+    Ok(names.into_iter().map(|name| (name, 0..each)).collect())
+}

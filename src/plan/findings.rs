@@ -1,0 +1,230 @@
+//! What the figures mean, and what to change.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use super::capacity::{Limit, TARGET_LOAD};
+use super::units::{bytes, counted, exact, percent, records, rounded, seconds, setting};
+use super::{Plan, made_by};
+use crate::config::{Assignor, Config, DestinationKind};
+use crate::partition::Flush;
+
+/// Snowflake's limit, which its support can raise.
+const CHANNELS_PER_PIPE: usize = 2000;
+
+/// A shorter wait is not what anyone is chasing.
+const NOTABLE_WAIT_SECONDS: f64 = 5.0;
+
+#[derive(Serialize)]
+pub(super) struct Finding {
+    pub kind: &'static str,
+    pub text: String,
+}
+
+/// The most pressing first.
+pub(super) fn of(plan: &Plan, config: &Config) -> Vec<Finding> {
+    let findings = [
+        ("no_traffic", no_traffic(plan)),
+        ("falls_behind", falls_behind(plan)),
+        ("idle_tasks", idle_tasks(plan)),
+        ("partitions", too_few_partitions(plan)),
+        ("hot_partition", hot_partition(plan)),
+        ("size", too_small(plan)),
+        ("channels", too_many_channels(plan)),
+        ("memory", memory(plan)),
+        ("buffering", buffering(plan, config)),
+    ];
+    findings.into_iter().filter_map(|(kind, text)| Some(Finding { kind, text: text? })).collect()
+}
+
+fn no_traffic(plan: &Plan) -> Option<String> {
+    let watched = plan.workload.watched_seconds.filter(|_| plan.flushing.threshold.is_none())?;
+    Some(format!(
+        "No records arrived in {}, so lag and memory are not predicted. Give --rate or --throughput, or a longer --window.",
+        seconds(watched)
+    ))
+}
+
+fn falls_behind(plan: &Plan) -> Option<String> {
+    let assignment = plan.assignment();
+    let growth = Some(assignment.lag_growth).filter(|growth| *growth > 0.0)?;
+    let loads = [
+        (assignment.task_load(), "task's time"),
+        (assignment.pod_load, "pod's cores"),
+        (assignment.pipe_load, "pod's requests to one pipe"),
+        (busiest_channel(plan), "named channel's limit"),
+    ];
+    let (load, what) = loads.into_iter().max_by(|a, b| a.0.total_cmp(&b.0))?;
+    Some(format!(
+        "Lag grows by {} records/s: the traffic asks for {} of the busiest {what}.",
+        records(growth),
+        percent(load)
+    ))
+}
+
+/// The share of its capacity that each partition asks for.
+fn partition_loads(plan: &Plan) -> impl Iterator<Item = (usize, f64)> {
+    let load =
+        |index| plan.workload.rate(index) / plan.capacity.of_partition(&plan.workload, index);
+    (0..plan.workload.partitions.len()).map(move |index| (index, load(index)))
+}
+
+fn limit_of(plan: &Plan, partition: usize) -> Limit {
+    plan.capacity.per_partition[plan.workload.partitions[partition].topic].limited_by
+}
+
+fn busiest_channel(plan: &Plan) -> f64 {
+    super::largest(
+        partition_loads(plan)
+            .filter(|(index, _)| limit_of(plan, *index) != Limit::Task)
+            .map(|(_, load)| load),
+    )
+}
+
+fn idle_tasks(plan: &Plan) -> Option<String> {
+    let (ours, spread) = (plan.assignment(), made_by(&plan.assignments, Assignor::Cooperative));
+    let (idle, tasks) = (Some(ours.idle_tasks).filter(|idle| *idle > 0)?, plan.deployment.tasks());
+    let finding = format!(
+        "{} of {} tasks {} idle",
+        exact(idle),
+        exact(tasks),
+        if idle == 1 { "is" } else { "are" }
+    );
+    let partitions = counted(plan.workload.partitions.len(), "partition");
+    if spread.idle_tasks >= idle {
+        return Some(format!(
+            "{finding}, as the topics have only {partitions}. Run fewer tasks or pods, or add partitions."
+        ));
+    }
+    let and_keeps_up =
+        if ours.lag_growth > 0.0 && spread.lag_growth == 0.0 { " and keeps up" } else { "" };
+    Some(format!(
+        "{finding}: the range assignor shares out each topic alone, so all {partitions} go to {}, \
+         and more tasks or pods change nothing. Stop every copy of sinkd and set kafka.assignor = \
+         \"cooperative\", which uses {}{and_keeps_up}.",
+        counted(tasks - idle, "task"),
+        exact(tasks - spread.idle_tasks),
+    ))
+}
+
+fn too_few_partitions(plan: &Plan) -> Option<String> {
+    let topics = plan.workload.topics.iter().zip(&plan.needs.partitions);
+    let short: Vec<_> =
+        topics.filter(|(topic, needed)| **needed > topic.partitions.len()).collect();
+    let &(topic, &needed) =
+        short.iter().max_by_key(|(topic, needed)| **needed - topic.partitions.len())?;
+    let others = match short.len() - 1 {
+        0 => String::new(),
+        more => format!(" So it is for {} more of the topics.", exact(more)),
+    };
+    let reason = match limit_of(plan, topic.partitions.start) {
+        Limit::Task => "one partition never spans tasks",
+        _ => {
+            "each has one named channel, with its limits. destination = \"elastic\" has no such limit"
+        }
+    };
+    Some(format!(
+        "Topic {} has {} and needs {}.{others} More tasks or pods will not help, as {reason}.",
+        topic.name,
+        counted(topic.partitions.len(), "partition"),
+        exact(needed)
+    ))
+}
+
+fn hot_partition(plan: &Plan) -> Option<String> {
+    let workload = &plan.workload;
+    let would_fit_if_even = |index: usize| {
+        let topic = workload.partitions[index].topic;
+        plan.needs.partitions[topic] <= workload.topics[topic].partitions.len()
+    };
+    let hot = partition_loads(plan)
+        .filter(|&(index, load)| load > TARGET_LOAD && would_fit_if_even(index));
+    let (index, load) = hot.max_by(|a, b| a.1.total_cmp(&b.1))?;
+    let partition = &workload.partitions[index];
+    Some(format!(
+        "{partition} gets {} of its topic's records, which is {} of what a partition can carry. Spread the producers' keys more evenly.",
+        percent(
+            partition.records_per_second / workload.topic_rate(&workload.topics[partition.topic])
+        ),
+        percent(load)
+    ))
+}
+
+fn too_small(plan: &Plan) -> Option<String> {
+    let (needs, deployment) = (&plan.needs, plan.deployment);
+    let is_enough =
+        deployment.pods >= needs.pods && deployment.tasks() >= needs.pods * needs.tasks_per_pod;
+    let spread = made_by(&plan.assignments, Assignor::Cooperative);
+    let has_room = spread.task_load().max(spread.pod_load).max(spread.pipe_load) <= TARGET_LOAD;
+    (!is_enough && !has_room).then(|| {
+        format!(
+            "Run {} of {} cores with kafka.tasks = {}, which leaves room to catch up.",
+            counted(needs.pods, "pod"),
+            rounded(deployment.cores_per_pod),
+            needs.tasks_per_pod
+        )
+    })
+}
+
+fn too_many_channels(plan: &Plan) -> Option<String> {
+    let mut channels: BTreeMap<_, usize> = BTreeMap::new();
+    for topic in
+        plan.workload.topics.iter().filter(|topic| topic.destination == DestinationKind::Named)
+    {
+        *channels.entry(&topic.target).or_default() += topic.partitions.len();
+    }
+    let (target, count) = channels.into_iter().max_by_key(|(_, count)| *count)?;
+    (count > CHANNELS_PER_PIPE).then(|| {
+        format!(
+            "{target} would have {} named channels, and Snowflake allows a pipe {}. Have the limit raised, or set destination = \"elastic\".",
+            exact(count),
+            exact(CHANNELS_PER_PIPE)
+        )
+    })
+}
+
+fn memory(plan: &Plan) -> Option<String> {
+    let memory = Some(&plan.memory).filter(|memory| !memory.is_sufficient)?;
+    let (limit, enough) =
+        (bytes(memory.filling_limit_bytes), setting(memory.sufficient_setting_bytes));
+    let effect = if memory.filling_bytes > memory.filling_limit_bytes {
+        format!(
+            "Buffers need {} to reach their thresholds and may take {limit}, so they flush early. That makes smaller batches and less lag",
+            bytes(memory.filling_bytes)
+        )
+    } else if memory.peak_filling_bytes > memory.filling_limit_bytes {
+        format!(
+            "Buffers can grow to {} and may take {limit}, so some will flush early",
+            bytes(memory.peak_filling_bytes)
+        )
+    } else {
+        "There is too little memory for the program and the batches on their way, which can slow reading".into()
+    };
+    Some(format!("{effect}. buffer.memory = {enough} would suffice."))
+}
+
+fn buffering(plan: &Plan, config: &Config) -> Option<String> {
+    let flushing = &plan.flushing;
+    let slowest =
+        flushing.batches.iter().flatten().max_by(|a, b| a.seconds.total_cmp(&b.seconds))?;
+    let flush_time = seconds(config.buffer.flush_time.as_secs_f64());
+    let cause = match slowest.threshold {
+        Flush::Time => format!("for buffer.flush_time of {flush_time}"),
+        Flush::Memory => {
+            format!("until memory runs short, which comes before buffer.flush_time of {flush_time}")
+        }
+        other => format!(
+            "for buffer.{}, which comes before buffer.flush_time of {flush_time}",
+            other.label()
+        ),
+    };
+    (slowest.seconds >= NOTABLE_WAIT_SECONDS).then(|| {
+        format!(
+            "A lag of about {} records, and up to {}, is by design: records wait up to {} {cause}. Only a lower threshold shortens it.",
+            records(flushing.buffered_records),
+            records(flushing.peak_buffered_records),
+            seconds(slowest.seconds)
+        )
+    })
+}

@@ -1,0 +1,190 @@
+//! What a topic's records become, and the CPU that it takes, found by running the sink's own
+//! encoder and compressor over a sample.
+
+use bytes::Bytes;
+use serde::Serialize;
+
+use super::cpu;
+use super::sample::{Origin, Sample};
+use crate::config::{Config, ConfigError, Route, Tolerance};
+use crate::record::{Encoded, Encoder, Limits, Scratch};
+use crate::snowflake::Body;
+
+/// CPU seconds to spend on all topics together, beyond a first pass over each.
+pub(super) const EFFORT: f64 = 0.4;
+
+/// With fewer bytes of rows, zstd's start-up outweighs its work.
+const ENOUGH_BYTES: f64 = 64.0 * 1024.0;
+
+/// Means for each record, counting those that make no row.
+#[derive(Clone, Copy, Serialize)]
+pub(super) struct Profile {
+    pub value_bytes: f64,
+    /// With `RECORD_METADATA`.
+    pub row_bytes: f64,
+    /// Below 1 if some records are skipped or bad.
+    pub rows_per_record: f64,
+    pub encode_cpu_seconds: f64,
+    pub compress_cpu_seconds: f64,
+}
+
+pub(super) struct Measured {
+    pub profile: Profile,
+    records: usize,
+    bad_records: usize,
+    /// Never quotes the record.
+    first_problem: Option<String>,
+}
+
+/// One encoding of the whole sample.
+#[derive(Default)]
+struct Pass {
+    batches: Vec<Bytes>,
+    rows: usize,
+    bad_records: usize,
+    first_problem: Option<String>,
+}
+
+impl Measured {
+    /// Repeats for `effort` CPU seconds and takes the median. The error says why no record became
+    /// a row.
+    pub fn of(
+        sample: &Sample,
+        config: &Config,
+        topic: &str,
+        route: &Route,
+        effort: f64,
+    ) -> Result<Self, String> {
+        let request_bytes = config.snowflake.max_request_size;
+        let limits = Limits { row_bytes: request_bytes, keep_originals: false };
+        let encoder = Encoder::new(route, topic, 0, limits);
+        // Small batches are merged into requests before they are compressed.
+        let batch_bytes = config.buffer.size.max(256 * 1024).min(request_bytes);
+        let (started, mut times) = (cpu::thread_seconds(), Vec::new());
+        let pass = loop {
+            let before = cpu::thread_seconds();
+            let pass = encode(sample, &encoder, batch_bytes);
+            let encoded = cpu::thread_seconds();
+            let compress = |batch| Body::compress(std::slice::from_ref(batch), 0);
+            pass.batches.iter().map(compress).for_each(drop);
+            let compressed = cpu::thread_seconds();
+            times.push((encoded - before, compressed - encoded));
+            if pass.rows == 0 {
+                return Err(pass.first_problem.unwrap_or("they are all skipped".into()));
+            }
+            if compressed - started >= effort {
+                break pass;
+            }
+        };
+        let each = |sum: f64| sum / sample.len() as f64;
+        let value_bytes: usize =
+            sample.records().map(|record| record.value.map_or(0, <[u8]>::len)).sum();
+        let profile = Profile {
+            // Rates are divided by it, and a sample can be all tombstones.
+            value_bytes: each(value_bytes as f64).max(1.0),
+            row_bytes: each(pass.batches.iter().map(Bytes::len).sum::<usize>() as f64),
+            rows_per_record: each(pass.rows as f64),
+            encode_cpu_seconds: each(cpu::median(times.iter().map(|time| time.0))),
+            compress_cpu_seconds: each(cpu::median(times.iter().map(|time| time.1))),
+        };
+        Ok(Self {
+            profile,
+            records: sample.len(),
+            bad_records: pass.bad_records,
+            first_problem: pass.first_problem,
+        })
+    }
+
+    /// What the reader should know about the sample, which `subject` names.
+    pub fn caveats(&self, subject: &str, config: &Config) -> Vec<String> {
+        let Self { records, bad_records, .. } = self;
+        let fate = match config.errors.tolerance {
+            Tolerance::None => "the first would hold its partition",
+            Tolerance::All => "what dead letters cost is not counted",
+        };
+        let bad = self.first_problem.as_ref().map(|problem| {
+            format!("{bad_records} of the {records} records of {subject} are bad ({problem}), and {fate}")
+        });
+        let is_small = self.profile.row_bytes * (*records as f64) < ENOUGH_BYTES;
+        let small = is_small.then(|| {
+            format!(
+                "{subject} has too few records ({records}) to time well; 64 KiB of them is enough"
+            )
+        });
+        bad.into_iter().chain(small).collect()
+    }
+}
+
+/// Profiles each topic on one sample that stands in for their own records.
+pub(super) struct StandIn<'a> {
+    sample: &'a Sample,
+    origin: Origin,
+    config: &'a Config,
+    /// Topics that are written alike share one. Each is kept with the length of its topic's name.
+    measured: Vec<(Route, usize, Measured)>,
+}
+
+impl<'a> StandIn<'a> {
+    pub fn new(sample: &'a Sample, origin: Origin, config: &'a Config) -> Self {
+        Self { sample, origin, config, measured: Vec::new() }
+    }
+
+    pub fn profile(&mut self, topic: &str, route: &Route) -> Result<Profile, ConfigError> {
+        let shape =
+            |route: &Route| (route.format, route.key_format, route.layout, route.tombstones);
+        let known = self.measured.iter().position(|(other, ..)| shape(other) == shape(route));
+        if known.is_none() {
+            let measured = Measured::of(self.sample, self.config, topic, route, EFFORT);
+            let measured = measured.map_err(|problem| self.unusable(topic, &problem))?;
+            self.measured.push((route.clone(), topic.len(), measured));
+        }
+        let (_, name_length, measured) = &self.measured[known.unwrap_or(self.measured.len() - 1)];
+        let mut profile = measured.profile;
+        // Every row has its topic's name.
+        profile.row_bytes += (topic.len() as f64 - *name_length as f64) * profile.rows_per_record;
+        Ok(profile)
+    }
+
+    pub fn caveats(&self) -> Vec<String> {
+        let worst = self
+            .measured
+            .iter()
+            .map(|(.., measured)| measured)
+            .max_by_key(|measured| measured.bad_records);
+        worst.map_or_else(Vec::new, |measured| measured.caveats("the sample", self.config))
+    }
+
+    fn unusable(&self, topic: &str, problem: &str) -> ConfigError {
+        let fix = match self.origin {
+            Origin::File => "Give --sample a file with one record's value on each line",
+            Origin::MadeUp | Origin::Topics => "Give a smaller --record-size, or a --sample",
+        };
+        ConfigError(format!(
+            "no record of the sample makes a row for topic {topic}: {problem}. {fix}"
+        ))
+    }
+}
+
+fn encode(sample: &Sample, encoder: &Encoder, batch_bytes: usize) -> Pass {
+    let (mut pass, mut scratch) = (Pass::default(), Scratch::default());
+    let now_ms = jiff::Timestamp::now().as_millisecond();
+    let mut rows = Vec::new();
+    for record in sample.records() {
+        if rows.capacity() == 0 {
+            rows.reserve(batch_bytes.min(2 * sample.bytes()) + 2 * encoder.estimate(&record));
+        }
+        match encoder.encode(&record, now_ms, &mut scratch, &mut rows) {
+            Encoded::Row => pass.rows += 1,
+            Encoded::Skip | Encoded::NotReady(_) => {}
+            Encoded::Bad(bad) => {
+                pass.bad_records += 1;
+                pass.first_problem.get_or_insert_with(|| bad.problem.to_string());
+            }
+        }
+        if rows.len() >= batch_bytes {
+            pass.batches.push(std::mem::take(&mut rows).into());
+        }
+    }
+    pass.batches.extend((!rows.is_empty()).then(|| rows.into()));
+    pass
+}

@@ -1,0 +1,192 @@
+//! Records to measure with: the user's own, or made-up sales.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+use serde_json::{Map, Value};
+
+use crate::config::{ConfigError, MIB};
+use crate::loadgen::Sales;
+use crate::record::{Headers, Record, Timestamp};
+
+pub(super) const MAX_RECORDS: usize = 50_000;
+pub(super) const MAX_BYTES: usize = 32 * MIB;
+
+/// More than a batch's worth, so that zstd finds what it would in one.
+const MADE_UP_BYTES: usize = 2 * MIB;
+
+/// A row holds its offset, so those that are made up have a likely number of digits.
+const FIRST_OFFSET: i64 = 10_000_000;
+
+/// Records to take instead of the topics' own.
+pub(crate) enum Records {
+    File(PathBuf),
+    /// Made up, with values of this many bytes.
+    OfSize(usize),
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Origin {
+    Topics,
+    File,
+    MadeUp,
+}
+
+struct Kept {
+    offset: i64,
+    timestamp: Option<Timestamp>,
+    key: Option<Vec<u8>>,
+    value: Option<Vec<u8>>,
+    headers: Vec<(Vec<u8>, Option<Vec<u8>>)>,
+}
+
+impl Headers for Kept {
+    fn count(&self) -> usize {
+        self.headers.len()
+    }
+
+    fn get(&self, index: usize) -> (&[u8], Option<&[u8]>) {
+        let (name, value) = &self.headers[index];
+        (name, value.as_deref())
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Sample {
+    records: Vec<Kept>,
+    /// Of keys, values and headers.
+    bytes: usize,
+}
+
+impl Sample {
+    /// Never empty. Without a choice, the records are made up.
+    pub fn chosen(records: Option<&Records>) -> Result<(Self, Origin), ConfigError> {
+        Ok(match records {
+            Some(Records::File(path)) => (Self::from_file(path)?, Origin::File),
+            Some(&Records::OfSize(size)) => (Self::sales_of_size(size), Origin::MadeUp),
+            None => (Self::sales(), Origin::MadeUp),
+        })
+    }
+
+    pub fn len(&self) -> usize {
+        self.records.len()
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    pub fn records(&self) -> impl Iterator<Item = Record<'_>> {
+        self.records.iter().map(|kept| Record {
+            offset: kept.offset,
+            timestamp: kept.timestamp,
+            key: kept.key.as_deref(),
+            value: kept.value.as_deref(),
+            headers: kept,
+        })
+    }
+
+    /// Returns the bytes that it added.
+    pub fn add(&mut self, record: &Record) -> usize {
+        let headers = (0..record.headers.count()).map(|index| record.headers.get(index));
+        self.keep(Kept {
+            offset: record.offset,
+            timestamp: record.timestamp,
+            key: record.key.map(<[u8]>::to_vec),
+            value: record.value.map(<[u8]>::to_vec),
+            headers: headers
+                .map(|(name, value)| (name.to_vec(), value.map(<[u8]>::to_vec)))
+                .collect(),
+        })
+    }
+
+    fn add_value(&mut self, value: &[u8]) {
+        self.keep(Kept {
+            offset: FIRST_OFFSET + self.len() as i64,
+            timestamp: Some(Timestamp::Created(jiff::Timestamp::now().as_millisecond())),
+            key: None,
+            value: Some(value.to_vec()),
+            headers: Vec::new(),
+        });
+    }
+
+    fn keep(&mut self, kept: Kept) -> usize {
+        let length = |bytes: &Option<Vec<u8>>| bytes.as_ref().map_or(0, Vec::len);
+        let headers = kept.headers.iter().map(|(name, value)| name.len() + length(value));
+        let bytes = length(&kept.key) + length(&kept.value) + headers.sum::<usize>();
+        self.bytes += bytes;
+        self.records.push(kept);
+        bytes
+    }
+
+    fn from_file(path: &Path) -> Result<Self, ConfigError> {
+        let refuse = |problem: &str| ConfigError(format!("--sample {}: {problem}", path.display()));
+        let unreadable = |error| refuse(&format!("cannot read it: {error}"));
+        let file = std::fs::File::open(path).map_err(unreadable)?;
+        let mut lines = BufReader::new(file).take(MAX_BYTES as u64);
+        if let [0xFF, 0xFE, ..] | [0xFE, 0xFF, ..] = lines.fill_buf().map_err(unreadable)? {
+            return Err(refuse("it is UTF-16; save it as UTF-8"));
+        }
+        let (mut sample, mut line) = (Self::default(), Vec::new());
+        while sample.len() < MAX_RECORDS
+            && lines.read_until(b'\n', &mut line).map_err(unreadable)? > 0
+        {
+            let is_cut_short = lines.limit() == 0 && !line.ends_with(b"\n");
+            let value = line.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(&line).trim_ascii();
+            if !value.is_empty() && !is_cut_short {
+                sample.add_value(value);
+            }
+            line.clear();
+        }
+        match (sample.len(), lines.limit()) {
+            (0, 0) => Err(refuse("no record ends in its first 32 MiB; put one value on each line")),
+            (0, _) => Err(refuse("it has no records; put one value on each line")),
+            _ => Ok(sample),
+        }
+    }
+
+    fn sales() -> Self {
+        let (mut sample, mut sales, mut sale) =
+            (Self::default(), Sales::new("plan", 0), Vec::new());
+        while sample.bytes < MADE_UP_BYTES {
+            sale.clear();
+            sales.write_next(jiff::Timestamp::now(), &mut sale);
+            sample.add_value(&sale);
+        }
+        sample
+    }
+
+    /// Each has the fields of as many sales as fit, and one that pads it. `size` is 16 or more.
+    fn sales_of_size(size: usize) -> Self {
+        const PAD: &[u8] = b"\"PAD\":\"";
+        const END: &[u8] = b"\"}";
+        let (mut sample, mut sales) = (Self::default(), Sales::new("plan", 0));
+        let mut fields = std::iter::repeat_with(|| {
+            let mut sale = Vec::new();
+            sales.write_next(jiff::Timestamp::now(), &mut sale);
+            serde_json::from_slice::<Map<String, Value>>(&sale).expect("a sale is an object")
+        });
+        while sample.bytes < MADE_UP_BYTES && sample.len() < MAX_RECORDS / 5 {
+            let mut value = b"{".to_vec();
+            let numbered = (&mut fields)
+                .enumerate()
+                .flat_map(|(number, sale)| sale.into_iter().map(move |field| (number, field)));
+            for (number, (name, content)) in numbered {
+                let before = value.len();
+                write!(value, "\"{name}{number}\":{content},")
+                    .expect("writing to memory cannot fail");
+                if value.len() + PAD.len() + END.len() > size {
+                    value.truncate(before);
+                    break;
+                }
+            }
+            value.extend_from_slice(PAD);
+            value.resize(size - END.len(), b'x');
+            value.extend_from_slice(END);
+            sample.add_value(&value);
+        }
+        sample
+    }
+}

@@ -1,0 +1,146 @@
+//! The arithmetic, on records whose cost is known.
+
+use serde_json::{Value, json};
+
+use super::consuming::{Consuming, Source};
+use super::profile::Profile;
+use super::sample::Origin;
+use super::*;
+
+/// A task carries 1,000,000 of them a second, and a core 500,000.
+const RECORDS: Profile = Profile {
+    value_bytes: 300.0,
+    row_bytes: 500.0,
+    rows_per_record: 1.0,
+    encode_cpu_seconds: 0.6e-6,
+    compress_cpu_seconds: 0.8e-6,
+};
+const CONSUMING: Consuming =
+    Consuming { measured_on: Source::Brokers, fetch_cpu_seconds: 0.2e-6, poll_cpu_seconds: 0.4e-6 };
+
+const ROOMY: Deployment =
+    Deployment { pods: 1, tasks_per_pod: 1, cores_per_pod: 16.0, assumed_latency_seconds: 0.01 };
+
+/// `topics` has the rate of each partition. `settings` continues the `[kafka]` section.
+fn plan(settings: &str, topics: &[Vec<f64>], deployment: Deployment) -> Plan {
+    let config = crate::config::tests::parse_with(settings, &[]).unwrap();
+    let mut workload = Workload::new(Origin::File, 1000, CONSUMING);
+    for (index, rates) in topics.iter().enumerate() {
+        let name = format!("t{index}");
+        workload.add_topic(&name, &config.routes.resolve(&name).unwrap(), RECORDS, rates);
+    }
+    Plan::new(&config, workload, deployment)
+}
+
+fn finding<'a>(plan: &'a Plan, kind: &str) -> &'a str {
+    plan.findings.iter().find(|finding| finding.kind == kind).map_or("", |finding| &finding.text)
+}
+
+#[test]
+fn more_pods_do_not_help_the_range_assignor_and_another_assignor_does() {
+    let topics = vec![vec![200_000.0; 2]; 6];
+    for pods in [2, 4] {
+        let plan =
+            plan("assignor = 'range'", &topics, Deployment { pods, tasks_per_pod: 3, ..ROOMY });
+        assert_eq!(plan.assignment().idle_tasks, pods * 3 - 2);
+        assert_eq!(plan.assignment().lag_growth.round(), 400_000.0);
+        assert!(finding(&plan, "falls_behind").contains("120% of the busiest task"));
+        assert!(finding(&plan, "idle_tasks").ends_with("and keeps up."));
+        assert_eq!(finding(&plan, "size"), "");
+        assert_eq!((plan.needs.pods, plan.needs.tasks_per_pod), (1, 4));
+    }
+}
+
+#[test]
+fn static_members_fill_one_pod_before_the_next() {
+    let deployment = Deployment { pods: 2, tasks_per_pod: 2, ..ROOMY };
+    let pods = |client| {
+        let plan = plan(&format!("assignor = 'range'\n{client}"), &[vec![1.0; 2]], deployment);
+        plan.assignment().partitions_by_pod()
+    };
+    assert_eq!(pods(""), [[0], [1]]);
+    assert_eq!(pods("client.'group.instance.id' = 'a'"), [vec![0, 1], vec![]]);
+}
+
+#[test]
+fn what_is_said_to_be_needed_is_enough() {
+    for (rate, cores_per_pod) in [(1e3, 1.0), (2e5, 0.5), (5e6, 2.0), (4e7, 8.0)] {
+        let deployment = Deployment { cores_per_pod, ..ROOMY };
+        let Needs { pods, tasks_per_pod, partitions, .. } =
+            plan("", &[vec![rate; 1]], deployment).needs;
+        let rates = vec![rate / partitions[0] as f64; partitions[0]];
+        let sized = plan("", &[rates], Deployment { pods, tasks_per_pod, ..deployment });
+        assert_eq!(sized.assignment().lag_growth, 0.0, "at {rate} records/s");
+        assert_eq!([finding(&sized, "size"), finding(&sized, "partitions")], ["", ""]);
+    }
+}
+
+#[test]
+fn a_named_channel_carries_the_least_of_its_limits() {
+    let most = |named: &str, assumed_latency_seconds| {
+        let settings = format!("[defaults]\ndestination = 'named'\n[named]\n{named}");
+        let plan =
+            plan(&settings, &[vec![50_000.0; 2]], Deployment { assumed_latency_seconds, ..ROOMY });
+        assert!(finding(&plan, "falls_behind").contains("named channel"));
+        let partition = &plan.capacity.per_partition[0];
+        (partition.limited_by, partition.most.records_per_second, plan.needs.partitions[0])
+    };
+    assert_eq!(most("", 0.1), (capacity::Limit::ChannelBytes, 40_000.0, 4));
+    assert_eq!(most("", 0.5), (capacity::Limit::ChannelLatency, 16_000.0, 9));
+    assert_eq!(
+        most("requests_per_second = 1", 0.1),
+        (capacity::Limit::ChannelRequests, 8000.0, 18)
+    );
+}
+
+#[test]
+fn an_uneven_topic_is_not_told_to_add_partitions() {
+    let plan = plan("", &[vec![900_000.0, 0.0, 100_000.0]], ROOMY);
+    assert!(finding(&plan, "hot_partition").starts_with("t0 partition 0 gets 90%"));
+    assert_eq!(finding(&plan, "partitions"), "");
+}
+
+#[test]
+fn a_long_flush_time_makes_lag_only_until_another_threshold_fires() {
+    let flushing = |buffer: &str| {
+        let plan =
+            plan(&format!("[buffer]\nflush_time = '300s'\n{buffer}"), &[vec![100.0; 10]], ROOMY);
+        let Flushing { threshold, longest_wait_seconds, buffered_records, .. } = plan.flushing;
+        (
+            threshold.unwrap().label(),
+            longest_wait_seconds.round(),
+            (buffered_records / 1000.0).round(),
+        )
+    };
+    assert_eq!(flushing(""), ("size", 21.0, 10.0));
+    assert_eq!(flushing("count = 1001"), ("count", 10.0, 5.0));
+    assert_eq!(flushing("size = '1GiB'\nmemory = '2GiB'"), ("time", 300.0, 150.0));
+    assert_eq!(flushing("size = '1GiB'"), ("memory", 100.0, 50.0));
+}
+
+#[test]
+fn extreme_traffic_gives_finite_figures() {
+    fn has_null(value: &Value) -> bool {
+        match value {
+            Value::Array(items) => items.iter().any(has_null),
+            Value::Object(fields) => fields.values().any(has_null),
+            other => other.is_null(),
+        }
+    }
+    for settings in [
+        "",
+        "[buffer]\ncount = 1",
+        "[buffer]\nsize = '1TiB'\nflush_time = '24h'",
+        "[defaults]\ndestination = 'named'\n[named]\nbytes_per_second = 1",
+    ] {
+        for rate in [1e-9, 1.0, 1e12] {
+            let plan =
+                plan(settings, &[vec![rate; 3]], Deployment { cores_per_pod: 0.01, ..ROOMY });
+            // JSON has null for what is not finite.
+            let figures =
+                json!([plan.assignments, plan.flushing, plan.memory, plan.capacity, plan.needs]);
+            assert!(!has_null(&figures), "{figures}");
+            assert!(!plan.to_string().contains("NaN"));
+        }
+    }
+}
