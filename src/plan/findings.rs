@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::capacity::{Limit, TARGET_LOAD};
-use super::units::{bytes, counted, exact, percent, records, rounded, seconds, setting};
+use super::units::{bytes, cores, counted, exact, percent, records, seconds, setting};
 use super::{Plan, made_by};
 use crate::config::{Assignor, Config, DestinationKind};
 use crate::partition::Flush;
@@ -34,6 +34,7 @@ pub(super) fn of(plan: &Plan, config: &Config) -> Vec<Finding> {
         ("channels", too_many_channels(plan)),
         ("memory", memory(plan)),
         ("buffering", buffering(plan, config)),
+        ("unexplained_lag", unexplained_lag(plan, config)),
     ];
     findings.into_iter().filter_map(|(kind, text)| Some(Finding { kind, text: text? })).collect()
 }
@@ -116,7 +117,7 @@ fn too_few_partitions(plan: &Plan) -> Option<String> {
         short.iter().max_by_key(|(topic, needed)| **needed - topic.partitions.len())?;
     let others = match short.len() - 1 {
         0 => String::new(),
-        more => format!(" So it is for {} more of the topics.", exact(more)),
+        more => format!(" Others that need more: {}.", exact(more)),
     };
     let reason = match limit_of(plan, topic.partitions.start) {
         Limit::Task => "one partition never spans tasks",
@@ -159,9 +160,9 @@ fn too_small(plan: &Plan) -> Option<String> {
     let has_room = spread.task_load().max(spread.pod_load).max(spread.pipe_load) <= TARGET_LOAD;
     (!is_enough && !has_room).then(|| {
         format!(
-            "Run {} of {} cores with kafka.tasks = {}, which leaves room to catch up.",
+            "Run {} of {} with kafka.tasks = {}, which leaves room to catch up.",
             counted(needs.pods, "pod"),
-            rounded(deployment.cores_per_pod),
+            cores(deployment.cores_per_pod),
             needs.tasks_per_pod
         )
     })
@@ -219,12 +220,36 @@ fn buffering(plan: &Plan, config: &Config) -> Option<String> {
             other.label()
         ),
     };
+    let unhurried = flushing.buffered_records_with_enough_memory;
+    let otherwise = if unhurried > flushing.buffered_records {
+        format!(" With enough memory it would be {}.", records(unhurried))
+    } else {
+        String::new()
+    };
     (slowest.seconds >= NOTABLE_WAIT_SECONDS).then(|| {
         format!(
-            "A lag of about {} records, and up to {}, is by design: records wait up to {} {cause}. Only a lower threshold shortens it.",
+            "A lag of about {} records, and up to {}, is by design: records wait up to {} \
+             {cause}.{otherwise} A lower buffer.flush_time shortens it; more tasks do not.",
             records(flushing.buffered_records),
             records(flushing.peak_buffered_records),
             seconds(slowest.seconds)
+        )
+    })
+}
+
+fn unexplained_lag(plan: &Plan, config: &Config) -> Option<String> {
+    let (workload, flushing) = (&plan.workload, &plan.flushing);
+    let is_running_as_planned =
+        workload.group_members == Some(plan.deployment.tasks()) && !workload.rate_is_given;
+    let lag = workload.current_lag_records.filter(|_| is_running_as_planned)? as f64;
+    // Generous, so that a slow commit or a named channel's token is not taken for a backlog.
+    let slack = workload.records_per_second() * (config.kafka.commit_interval.as_secs_f64() + 10.0);
+    let explained = flushing.peak_buffered_records + flushing.unconfirmed_records + slack;
+    (lag > explained && explained > 0.0 && plan.assignment().lag_growth == 0.0).then(|| {
+        format!(
+            "The group's lag of {} records is more than this plan explains. It is catching up, or \
+             the limit is one that is not measured here; `sinkd status` names it.",
+            records(lag)
         )
     })
 }

@@ -70,6 +70,8 @@ pub(super) struct Flushing {
     pub flushes_per_second: f64,
     /// As `sinkd_lag_records{stage="buffered"}` adds up, on average.
     pub buffered_records: f64,
+    /// The same, if no buffer had to flush early.
+    pub buffered_records_with_enough_memory: f64,
     /// With every buffer full at once.
     pub peak_buffered_records: f64,
     pub longest_wait_seconds: f64,
@@ -93,6 +95,8 @@ impl Flushing {
             Batch::at_threshold(&config.buffer, workload.records(index), workload.rate(index))
         };
         let mut batches: Vec<_> = (0..workload.partitions.len()).map(unhurried).collect();
+        let buffered_records_with_enough_memory =
+            total(batches.iter().flatten().map(Batch::mean_records));
         for pod in pods {
             flush_early(&mut batches, pod, workload, footprint::filling_limit(config));
         }
@@ -108,6 +112,7 @@ impl Flushing {
             threshold: firing.max_by(|a, b| a.1.total_cmp(&b.1)).map(|(reason, _)| reason),
             flushes_per_second: sum(&|batch| 1.0 / batch.period_seconds),
             buffered_records: sum(&Batch::mean_records),
+            buffered_records_with_enough_memory,
             peak_buffered_records: sum(&|batch| batch.records),
             longest_wait_seconds: largest(batches.iter().flatten().map(|batch| batch.seconds)),
             unconfirmed_records: rate * deployment.assumed_latency_seconds,

@@ -118,8 +118,9 @@ fn watch(
     topics.retain(|topic| !topic.partitions.is_empty());
     if topics.is_empty() {
         bail!(
-            "there is no topic to plan for ({}). To plan for topics that are yet to be made, give --partitions and --rate",
-            catalog.problems.join(". ")
+            "none of the topics can be read ({}). To plan for topics that are yet to be made, \
+             give --partitions and --rate",
+            catalog.problems.first().map_or("they have no partitions", String::as_str)
         );
     }
     let mut partitions = catalog.partitions();

@@ -115,7 +115,8 @@ fn a_long_flush_time_makes_lag_only_until_another_threshold_fires() {
     assert_eq!(flushing(""), ("size", 21.0, 10.0));
     assert_eq!(flushing("count = 1001"), ("count", 10.0, 5.0));
     assert_eq!(flushing("size = '1GiB'\nmemory = '2GiB'"), ("time", 300.0, 150.0));
-    assert_eq!(flushing("size = '1GiB'"), ("memory", 100.0, 50.0));
+    // 58 MiB holds about a third of what 300 seconds bring.
+    assert_eq!(flushing("size = '1GiB'"), ("memory", 101.0, 51.0));
 }
 
 #[test]
@@ -143,4 +144,16 @@ fn extreme_traffic_gives_finite_figures() {
             assert!(!plan.to_string().contains("NaN"));
         }
     }
+}
+
+#[test]
+fn lag_beyond_the_design_is_pointed_out_only_for_the_group_that_was_planned() {
+    let config = crate::config::tests::parse_with("", &[]).unwrap();
+    let is_pointed_out = |members, lag| {
+        let mut workload = plan("", &[vec![1000.0]], ROOMY).workload;
+        (workload.group_members, workload.current_lag_records) = (Some(members), Some(lag));
+        !finding(&Plan::new(&config, workload, ROOMY), "unexplained_lag").is_empty()
+    };
+    assert!(is_pointed_out(1, 1_000_000));
+    assert!(!is_pointed_out(1, 2000) && !is_pointed_out(2, 1_000_000));
 }

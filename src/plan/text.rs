@@ -8,7 +8,7 @@ use super::capacity::{Limit, TARGET_LOAD, Throughput};
 use super::consuming::Source;
 use super::sample::Origin;
 use super::units::{
-    bytes, bytes_per_second, counted, exact, percent, records, rounded, seconds, setting,
+    bytes, bytes_per_second, cores, counted, exact, percent, records, seconds, setting,
 };
 use super::{Plan, total};
 
@@ -50,10 +50,10 @@ impl Plan {
             .map(|members| format!("; the running group has {}", counted(members, "member")));
         writeln!(
             to,
-            "{} of {} and {} cores{}",
+            "{} of {} and {}{}",
             counted(deployment.pods, "pod"),
             counted(deployment.tasks_per_pod, "task"),
-            rounded(deployment.cores_per_pod),
+            cores(deployment.cores_per_pod),
             running.unwrap_or_default()
         )
     }
@@ -197,13 +197,17 @@ impl Plan {
     fn write_needs(&self, to: &mut Formatter<'_>) -> Result {
         let (needs, workload) = (&self.needs, &self.workload);
         let size = format!(
-            "{} of {}, using {} cores in all, to stay under {} load",
+            "{} of {}, using {} in all",
             counted(needs.pods, "pod"),
             counted(needs.tasks_per_pod, "task"),
-            rounded((needs.cores * TARGET_LOAD * 100.0).ceil() / 100.0),
-            percent(TARGET_LOAD)
+            cores((needs.cores * TARGET_LOAD * 100.0).ceil() / 100.0)
         );
-        line(to, "Needed", &size)?;
+        writeln!(
+            to,
+            "\nNeeded, to stay under {} load with any assignor but range",
+            percent(TARGET_LOAD)
+        )?;
+        writeln!(to, "  {size}")?;
         let mut topics: Vec<_> = workload
             .topics
             .iter()
@@ -272,6 +276,9 @@ impl Plan {
                 seconds(self.deployment.assumed_latency_seconds)
             ),
         )?;
+        if cfg!(debug_assertions) {
+            item(to, "This is a debug build. A release build is several times faster.")?;
+        }
         let mut shown = workload.caveats.iter().take(LONGEST_LIST);
         shown.try_for_each(|caveat| item(to, &format!("Note: {caveat}.")))?;
         write_left_out(to, workload.caveats.len())

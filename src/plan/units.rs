@@ -3,7 +3,7 @@
 use crate::config::MIB;
 
 /// Such as "12,300" or "0.25".
-pub(super) fn rounded(number: f64) -> String {
+fn rounded(number: f64) -> String {
     if number <= 0.0 {
         return "0".into();
     }
@@ -25,6 +25,10 @@ pub(super) fn exact(number: usize) -> String {
 /// Such as "1 pod" or "6 pods".
 pub(super) fn counted(number: usize, noun: &str) -> String {
     format!("{} {noun}{}", exact(number), if number == 1 { "" } else { "s" })
+}
+
+pub(super) fn cores(number: f64) -> String {
+    format!("{} core{}", rounded(number), if number == 1.0 { "" } else { "s" })
 }
 
 pub(super) fn records(number: f64) -> String {

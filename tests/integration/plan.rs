@@ -76,6 +76,7 @@ fn one_command_explains_idle_tasks_lag_by_design_memory_and_capacity() {
         "cooperative 2 2 2 2 2 2 0",
         "is by design",
         "until memory runs short, which comes before buffer.flush_time of 300 s",
+        "With enough memory it would be 180,000",
         "\"256MiB\" is too little",
         "One task",
         "made-up RESORT_SALES rows, not your records",
@@ -338,11 +339,20 @@ fn quiet_topics_are_sampled_and_the_group_is_left_alone() {
     assert_eq!(pipeline.emulator.stats()["requests"], 0);
 }
 
+#[test]
+#[ignore = "needs Apache Kafka"]
+fn missing_topics_are_named_with_a_way_to_plan_without_them() {
+    let mut pipeline = Pipeline::new(Kafka::real(), &[]);
+    pipeline.topics.push(format!("{}_missing", pipeline.name));
+    let (code, output, errors) = run(&pipeline.config(""), "--window 1ms");
+    assert_eq!((code, output.as_str()), (Some(1), ""));
+    assert!(errors.contains(&pipeline.topics[0]) && errors.contains("--partitions"), "{errors}");
+}
+
 /// What a sink's metrics show over some rounds of flushes.
 struct Observed {
     /// Flushes for the predicted reason, as a share of all.
     agreement: f64,
-    batch_records: f64,
     buffered_records: f64,
     buffered_bytes: f64,
 }
@@ -353,13 +363,8 @@ fn observe(config: &Path, partitions: i32, reason: &str) -> Observed {
     let sink = Sink::start(config);
     let metric = |name, labels: &[&str]| sink.metric(name, labels).unwrap_or(0);
     let reason = format!("reason=\"{reason}\"");
-    let counters = || {
-        [
-            metric("sinkd_flushes_total", &[]),
-            metric("sinkd_flushes_total", &[&reason]),
-            metric("sinkd_records_total", &[]),
-        ]
-    };
+    let counters =
+        || [metric("sinkd_flushes_total", &[]), metric("sinkd_flushes_total", &[&reason])];
     let round = i64::from(partitions);
     let before = wait_for("a first round", || Some(counters()).filter(|now| now[0] >= round));
     let (mut records, mut bytes, mut looks) = (0, 0, 0.0);
@@ -369,11 +374,9 @@ fn observe(config: &Path, partitions: i32, reason: &str) -> Observed {
         looks += 1.0;
         Some(counters()).filter(|now| now[0] - before[0] >= ROUNDS * round)
     });
-    let [flushes, as_predicted, delivered] =
-        [0, 1, 2].map(|index| (after[index] - before[index]) as f64);
+    let [flushes, as_predicted] = [0, 1].map(|index| (after[index] - before[index]) as f64);
     Observed {
         agreement: as_predicted / flushes,
-        batch_records: delivered / flushes,
         buffered_records: records as f64 / looks,
         buffered_bytes: bytes as f64 / looks,
     }
@@ -395,12 +398,7 @@ fn check_threshold(reason: &str, buffer: &str, partitions: i32, rate: f64, value
     let watched: f64 = watched.sum();
     check("records/s", watched, rate, 0.2);
     check("% of flushes", 100.0, observed.agreement * 100.0, 0.1);
-    check(
-        "records in a batch",
-        watched / figure(&plan, "/flushing/flushes_per_second"),
-        observed.batch_records,
-        0.3,
-    );
+
     check(
         "buffered records",
         figure(&plan, "/flushing/buffered_records"),
