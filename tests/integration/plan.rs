@@ -357,7 +357,7 @@ struct Observed {
     buffered_bytes: f64,
 }
 
-/// The first round is left out, as its buffers grow from nothing.
+/// Two rounds are left out: the first has what arrived during the start, and sizes the second.
 fn observe(config: &Path, partitions: i32, reason: &str) -> Observed {
     const ROUNDS: i64 = 3;
     let sink = Sink::start(config);
@@ -366,7 +366,7 @@ fn observe(config: &Path, partitions: i32, reason: &str) -> Observed {
     let counters =
         || [metric("sinkd_flushes_total", &[]), metric("sinkd_flushes_total", &[&reason])];
     let round = i64::from(partitions);
-    let before = wait_for("a first round", || Some(counters()).filter(|now| now[0] >= round));
+    let before = wait_for("two rounds", || Some(counters()).filter(|now| now[0] >= 2 * round));
     let (mut records, mut bytes, mut looks) = (0, 0, 0.0);
     let after = wait_for("more rounds", || {
         records += metric("sinkd_lag_records", &["stage=\"buffered\""]);
