@@ -14,17 +14,26 @@ use super::{ConfigError, MIB, require};
 
 pub(crate) type Environment = BTreeMap<String, String>;
 
-const MAX_FILE_BYTES: usize = MIB;
 const MAX_UNKNOWN_KEYS: usize = 20;
+
+pub(super) fn environment() -> Environment {
+    std::env::vars_os()
+        .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
+        .collect()
+}
 
 /// Reads a file that a person may have saved, with any byte-order mark.
 pub(crate) fn read_text(path: &Path) -> Result<String, String> {
+    read_text_up_to(path, 1)
+}
+
+pub(crate) fn read_text_up_to(path: &Path, limit_mib: usize) -> Result<String, String> {
     let mut bytes = Vec::new();
     std::fs::File::open(path)
-        .and_then(|file| file.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes))
+        .and_then(|file| file.take((limit_mib * MIB) as u64 + 1).read_to_end(&mut bytes))
         .map_err(|error| format!("cannot read {}: {error}", path.display()))?;
-    if bytes.len() > MAX_FILE_BYTES {
-        return Err(format!("{} is larger than the limit of 1 MiB", path.display()));
+    if bytes.len() > limit_mib * MIB {
+        return Err(format!("{} is larger than the limit of {limit_mib} MiB", path.display()));
     }
     let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
         let units: Vec<u16> = bytes.as_chunks().0.iter().copied().map(unit).collect();
@@ -44,13 +53,8 @@ pub(super) fn locate(folder: &Path, written: &str) -> PathBuf {
     if !beside.exists() && here.exists() { here } else { beside }
 }
 
-/// Unknown keys are left out and described in `unknown`, so that all of them can be reported.
-pub(super) fn parse<T: DeserializeOwned>(
-    text: &str,
-    folder: &Path,
-    environment: &Environment,
-    unknown: &mut Vec<String>,
-) -> Result<T, ConfigError> {
+/// The file with the environment's overrides, and its references still as written.
+pub(super) fn merge(text: &str, environment: &Environment) -> Result<Value, ConfigError> {
     let table = FileFormat::Toml.parse(None, text).map_err(|error| syntax_error(&*error))?;
     let mut root = normalise("", Value::from(table))?;
     for (variable, value) in environment {
@@ -59,6 +63,16 @@ pub(super) fn parse<T: DeserializeOwned>(
                 .ok_or_else(|| ConfigError(format!("{variable} does not name a setting")))?;
         }
     }
+    Ok(root)
+}
+
+/// Unknown keys are left out and described in `unknown`, so that all of them can be reported.
+pub(super) fn interpret<T: DeserializeOwned>(
+    mut root: Value,
+    folder: &Path,
+    environment: &Environment,
+    unknown: &mut Vec<String>,
+) -> Result<T, ConfigError> {
     expand_all("", &mut root, folder, environment)?;
     loop {
         let error = match serde_path_to_error::deserialize(root.clone()) {

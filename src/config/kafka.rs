@@ -131,7 +131,7 @@ impl Kafka {
     }
 }
 
-pub(super) fn check_topic_name(key: &str, topic: &str) -> Result<(), ConfigError> {
+pub(crate) fn check_topic_name(key: &str, topic: &str) -> Result<(), ConfigError> {
     let legal = |c: char| c.is_ascii_alphanumeric() || matches!(c, '.' | '_' | '-');
     require!(
         (1..=249).contains(&topic.len()) && topic.chars().all(legal),

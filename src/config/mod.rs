@@ -2,6 +2,7 @@
 
 mod document;
 mod kafka;
+mod kafka_only;
 mod name;
 mod route;
 mod snowflake;
@@ -15,8 +16,9 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
-pub(crate) use document::read_text;
-pub(crate) use kafka::{Assignor, Kafka, Start};
+pub(crate) use document::{read_text, read_text_up_to};
+pub(crate) use kafka::{Assignor, Kafka, Start, check_topic_name};
+pub(crate) use kafka_only::KafkaOnly;
 pub(crate) use name::{Name, Object};
 pub(crate) use route::{
     DestinationKind, Format, KeyFormat, Layout, Route, Routes, Target, Tombstones,
@@ -84,9 +86,7 @@ impl Config {
     /// Gives the complaints about unknown keys beside the settings, if the rest is usable.
     pub fn load_leniently(path: &Path) -> Result<(Self, Vec<String>), ConfigError> {
         let folder = path.parent().unwrap_or(Path::new(""));
-        let environment = std::env::vars_os()
-            .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
-            .collect();
+        let environment = document::environment();
         let text = document::read_text(path).map_err(ConfigError)?;
         let mut problems = Vec::new();
         match Self::parse(&text, folder, &environment, &mut problems) {
@@ -106,12 +106,9 @@ impl Config {
         environment: &document::Environment,
         unknown_keys: &mut Vec<String>,
     ) -> Result<Self, ConfigError> {
-        let mut file: File = document::parse(text, folder, environment, unknown_keys)?;
-        let name = file.name.trim().to_owned();
-        require!(
-            !name.is_empty() && name.len() <= 200 && !name.contains(char::is_control),
-            "name must be 1 to 200 printable characters, such as \"sales\""
-        );
+        let written = document::merge(text, environment)?;
+        let mut file: File = document::interpret(written, folder, environment, unknown_keys)?;
+        let name = pipeline_name(&file.name)?;
         file.kafka.finish(&name)?;
         file.buffer.validate()?;
         file.named.validate()?;
@@ -146,6 +143,15 @@ impl Config {
             }
         }
     }
+}
+
+fn pipeline_name(written: &str) -> Result<String, ConfigError> {
+    let name = written.trim();
+    require!(
+        !name.is_empty() && name.len() <= 200 && !name.contains(char::is_control),
+        "name must be 1 to 200 printable characters, such as \"sales\""
+    );
+    Ok(name.to_owned())
 }
 
 #[derive(Clone, Copy, Deserialize)]
@@ -237,7 +243,7 @@ pub(crate) struct Errors {
 impl Errors {
     fn validate(&self, kafka: &Kafka) -> Result<(), ConfigError> {
         if let Some(topic) = &self.dead_letter_topic {
-            kafka::check_topic_name("errors.dead_letter_topic", topic)?;
+            check_topic_name("errors.dead_letter_topic", topic)?;
             require!(
                 !kafka.topics.contains(topic),
                 "errors.dead_letter_topic {topic:?} is also in kafka.topics, so its records would \

@@ -1,11 +1,13 @@
 //! librdkafka's properties for each kind of client.
 
-use rdkafka::ClientConfig;
+use std::time::Duration;
+
 use rdkafka::config::{FromClientConfigAndContext, RDKafkaLogLevel};
 use rdkafka::error::KafkaError;
+use rdkafka::{ClientConfig, ClientContext};
 
 use super::context::Context;
-use crate::config::{Assignor, Config, ConfigError};
+use crate::config::{Assignor, Config, ConfigError, Kafka, KafkaOnly, MIB};
 use crate::memory::Shares;
 
 /// Under KIP-848 the broker decides these, and the client refuses to start if they are set.
@@ -24,23 +26,23 @@ pub(crate) fn ignored_properties(config: &Config) -> Vec<&'static str> {
 }
 
 /// `defaults` give way to `[kafka.client]`.
-fn client(config: &Config, role: &str, defaults: &[(&str, String)]) -> ClientConfig {
+fn client(name: &str, kafka: &Kafka, role: &str, defaults: &[(&str, String)]) -> ClientConfig {
     let mut client = ClientConfig::new();
-    client.set("client.id", format!("sinkd-{}-{role}", config.name));
+    client.set("client.id", format!("sinkd-{name}-{role}"));
     for (property, value) in defaults {
         client.set(*property, value);
     }
-    for (property, value) in &config.kafka.client {
+    for (property, value) in &kafka.client {
         client.set(property, value);
     }
-    let debugging = config.kafka.client.contains_key("debug");
+    let debugging = kafka.client.contains_key("debug");
     client.set_log_level(if debugging { RDKafkaLogLevel::Debug } else { RDKafkaLogLevel::Warning });
-    client.set("bootstrap.servers", config.kafka.brokers.join(","));
+    client.set("bootstrap.servers", kafka.brokers.join(","));
     client
 }
 
 fn consumer(config: &Config, role: &str, defaults: &[(&str, String)]) -> ClientConfig {
-    let mut client = client(config, role, defaults);
+    let mut client = client(&config.name, &config.kafka, role, defaults);
     client
         .set("group.id", &config.kafka.group)
         .set("enable.auto.commit", "false")
@@ -121,9 +123,9 @@ pub(super) fn reader(config: &Config, prefetch: usize) -> ClientConfig {
 pub(super) fn dead_letters(config: &Config) -> ClientConfig {
     let queue_bytes = Shares::of(config).dead_letters;
     // After this long without a confirmation, the partition is held and says why.
-    let mut client = client(config, "dead-letters", &[("message.timeout.ms", "15000".into())]);
-    let largest =
-        client.get("message.max.bytes").and_then(|bytes| bytes.parse().ok()).unwrap_or(1_000_000);
+    let defaults = [("message.timeout.ms", "15000".into())];
+    let mut client = client(&config.name, &config.kafka, "dead-letters", &defaults);
+    let largest = largest_message(&client);
     client
         .set("acks", "all")
         // A broker refuses a whole batch as too large, which must not be blamed on a small record.
@@ -134,10 +136,42 @@ pub(super) fn dead_letters(config: &Config) -> ClientConfig {
     client
 }
 
+pub(super) fn load(config: &KafkaOnly, statistics_interval: Duration) -> ClientConfig {
+    const QUEUE_BYTES: usize = 16 * MIB;
+    let mut defaults = vec![
+        // Or a retry could write a row twice.
+        ("enable.idempotence", "true".into()),
+        ("message.timeout.ms", "15000".into()),
+        ("topic.metadata.refresh.interval.ms", "5000".into()),
+    ];
+    // With two names for one property set, either could win.
+    if !config.kafka.client.keys().any(|property| property.ends_with("compression.codec")) {
+        defaults.push(("compression.type", "lz4".into()));
+    }
+    let mut client = client(&config.name, &config.kafka, "loadgen", &defaults);
+    let queue_bytes = QUEUE_BYTES.max(largest_message(&client));
+    client
+        .set("allow.auto.create.topics", "false")
+        .set("statistics.interval.ms", statistics_interval.as_millis().to_string())
+        .set("queue.buffering.max.kbytes", (queue_bytes / 1024 + 1).to_string());
+    client
+}
+
+fn largest_message(producer: &ClientConfig) -> usize {
+    producer.get("message.max.bytes").and_then(|bytes| bytes.parse().ok()).unwrap_or(1_000_000)
+}
+
 pub(super) fn create<T: FromClientConfigAndContext<Context>>(
     client: &ClientConfig,
 ) -> Result<T, ConfigError> {
-    client.create_with_context(Context).map_err(|error| {
+    create_with(client, Context)
+}
+
+pub(super) fn create_with<C: ClientContext, T: FromClientConfigAndContext<C>>(
+    client: &ClientConfig,
+    context: C,
+) -> Result<T, ConfigError> {
+    client.create_with_context(context).map_err(|error| {
         ConfigError(match error {
             // Its own wording would quote the value, which may be a password.
             KafkaError::ClientConfig(_, description, property, _) => {

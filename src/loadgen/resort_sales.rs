@@ -80,6 +80,10 @@ pub(crate) struct Sales {
     /// `RUN_ID` and `WORKER_ID`, encoded.
     ending: String,
     next_id: u128,
+    /// If set, `TXID` is drawn from this. Counted ids compress about twice as well as real ones.
+    pub random_ids: Option<Rng>,
+    /// The last `SALE_TIME`, as a second and as text.
+    clock: Option<(i64, String)>,
 }
 
 impl Sales {
@@ -111,6 +115,8 @@ impl Sales {
                 serde_json::Value::from(run_id)
             ),
             next_id: u128::from(worker) << 32,
+            random_ids: None,
+            clock: None,
         }
     }
 
@@ -140,18 +146,27 @@ impl Sales {
             _ => "CASH",
         };
         let amount = price * quantity;
+        let id = self.random_ids.as_mut().map_or(self.next_id, |ids| ids.u128(..));
+        self.clock.take_if(|(second, _)| *second != time.as_second());
+        let (_, sale_time) = self.clock.get_or_insert_with(|| {
+            (time.as_second(), time.strftime("%Y-%m-%dT%H:%M:%S").to_string())
+        });
         write!(
             out,
             concat!(
                 r#"{{"TXID":"{:032x}","RESORT":"{}","CATEGORY":"{}","ITEM":"{}","CUSTOMER_TYPE":"{}","#,
                 r#""PAYMENT_METHOD":"{}","QUANTITY":{},"UNIT_PRICE":{}.{:02},"AMOUNT":{}.{:02},"SALE_TIME":"{}",{}"#
             ),
-            self.next_id, resort.name, category, item, customer, payment, quantity,
+            id, resort.name, category, item, customer, payment, quantity,
             price / 100, price % 100, amount / 100, amount % 100,
-            time.strftime("%Y-%m-%dT%H:%M:%S"), self.ending
+            sale_time, self.ending
         )
         .expect("writing to memory cannot fail");
+        // The count carries over the worker's 32 bits, not into them.
         self.next_id += 1;
+        if self.next_id as u32 == 0 {
+            self.next_id += (1 << 64) - (1 << 32);
+        }
         &resort.name
     }
 }
@@ -182,5 +197,19 @@ mod tests {
             resorts.insert(sale["RESORT"].to_string());
         }
         assert_eq!(resorts.len(), 42);
+    }
+
+    #[test]
+    fn a_long_run_keeps_time_and_stays_out_of_the_next_workers_ids() {
+        let mut sales = Sales::new("", 3);
+        sales.next_id += u128::from(u32::MAX);
+        let [last, next] = [0, 61].map(|second| {
+            let mut text = Vec::new();
+            sales.write_next(jiff::Timestamp::from_second(second).unwrap(), &mut text);
+            serde_json::from_slice::<Value>(&text).unwrap()
+        });
+        assert_eq!(last["TXID"], "000000000000000000000003ffffffff");
+        assert_eq!(next["TXID"], "00000000000000010000000300000000");
+        assert_eq!(next["SALE_TIME"], "1970-01-01T00:01:01");
     }
 }

@@ -7,9 +7,9 @@ use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
 use rdkafka::producer::{DeliveryFuture, FutureProducer, FutureRecord};
 use tokio::sync::Mutex;
 
-use super::context::Context;
-use super::{ErrorCode, KafkaError, settings};
 use crate::config::{Config, ConfigError};
+use crate::kafka::context::Context;
+use crate::kafka::{KafkaError, settings};
 
 const CREATE_TIMEOUT: Duration = Duration::from_secs(3);
 
@@ -59,11 +59,4 @@ impl DeadLetterProducer {
     pub fn send<'a>(&self, letter: Letter<'a>) -> Result<DeliveryFuture, (KafkaError, Letter<'a>)> {
         self.producer.send_result(letter)
     }
-}
-
-pub(crate) fn is_too_large(error: &KafkaError) -> bool {
-    matches!(
-        error.rdkafka_error_code(),
-        Some(ErrorCode::MessageSizeTooLarge | ErrorCode::MessageBatchTooLarge)
-    )
 }

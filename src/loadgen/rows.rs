@@ -1,0 +1,74 @@
+//! Where the rows come from.
+
+use std::path::Path;
+
+use serde::de::IgnoredAny;
+
+use super::Sales;
+use super::target::Row;
+use crate::config::{ConfigError, read_text_up_to};
+
+const SAMPLE_LIMIT_MIB: usize = 64;
+
+/// An endless series that stays at one row until that has been sent.
+pub(crate) struct Rows(Source);
+
+enum Source {
+    Sales { sales: Box<Sales>, resort: Vec<u8>, json: Vec<u8> },
+    Sample { records: Vec<Box<[u8]>>, at: usize },
+}
+
+impl Rows {
+    pub fn sales(run_id: &str, worker: u32, random_ids: bool) -> Self {
+        let mut sales = Box::new(Sales::new(run_id, worker));
+        // The default seed comes from the clock and the thread, which workers can share.
+        let seed = || uuid::Uuid::new_v4().as_u64_pair().1;
+        sales.random_ids = random_ids.then(|| fastrand::Rng::with_seed(seed()));
+        Self(Source::Sales { sales, resort: Vec::new(), json: Vec::new() })
+    }
+
+    /// The lines of an NDJSON file, over and over.
+    pub fn sample(path: &Path) -> Result<Self, ConfigError> {
+        let mistake = |problem| ConfigError(format!("--sample: {problem}"));
+        let text = read_text_up_to(path, SAMPLE_LIMIT_MIB).map_err(mistake)?;
+        let mut records = Vec::new();
+        for (line, number) in text.lines().zip(1..).filter(|(line, _)| !line.trim().is_empty()) {
+            if let Err(error) = serde_json::from_str::<IgnoredAny>(line) {
+                return Err(mistake(format!(
+                    "line {number} of {} is not JSON, at column {}; put one whole record on each \
+                     line, as `jq -c` does",
+                    path.display(),
+                    error.column()
+                )));
+            }
+            records.push(line.trim().as_bytes().into());
+        }
+        if records.is_empty() {
+            return Err(mistake(format!(
+                "{} has no records; put one on each line",
+                path.display()
+            )));
+        }
+        Ok(Self(Source::Sample { records, at: 0 }))
+    }
+
+    /// A sale is made when it is first asked for, so `now` is its time.
+    pub(super) fn current(&mut self, now: jiff::Timestamp) -> Row<'_> {
+        match &mut self.0 {
+            Source::Sales { sales, resort, json } => {
+                if json.is_empty() {
+                    sales.write_next(now, json).as_bytes().clone_into(resort);
+                }
+                Row { key: Some(resort), json }
+            }
+            Source::Sample { records, at } => Row { key: None, json: &records[*at] },
+        }
+    }
+
+    pub(super) fn advance(&mut self) {
+        match &mut self.0 {
+            Source::Sales { json, .. } => json.clear(),
+            Source::Sample { records, at } => *at = (*at + 1) % records.len(),
+        }
+    }
+}

@@ -1,0 +1,184 @@
+//! One worker's run: wait for the target, send at the pace, flush, and sum up.
+
+use std::io::{ErrorKind, Write};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use anyhow::ensure;
+use jiff::Timestamp;
+
+use super::Rows;
+use super::pace::Pace;
+use super::report::{Limit, Line, Report, SLACK};
+use super::target::{Tally, Target};
+use crate::observe::warn_sparingly;
+
+/// Between looks at the clock and the stop signal.
+const ROWS_PER_TURN: usize = 500;
+const PAUSE: Duration = Duration::from_millis(5);
+const PREPARE_PAUSE: Duration = Duration::from_millis(250);
+
+/// One worker's part in a run.
+pub(crate) struct Load {
+    pub run_id: String,
+    pub worker_id: u32,
+    pub workers: u32,
+    /// This worker's share. Without one it goes flat out.
+    pub bytes_per_second: Option<f64>,
+    pub duration: Option<Duration>,
+    pub interval: Duration,
+    pub flush_timeout: Duration,
+}
+
+/// Blocks until the duration has passed or `stop` is set. The clock starts once the target is ready.
+pub(crate) fn run<T: Target>(
+    load: &Load,
+    rows: Rows,
+    mut target: T,
+    stop: &AtomicBool,
+) -> anyhow::Result<()> {
+    while !stop.load(Relaxed)
+        && let Err(missing) = target.prepare()
+    {
+        warn_sparingly(&missing, &format!("waiting: {missing}"));
+        sleep(PREPARE_PAUSE);
+    }
+    let mut worker = Worker {
+        load,
+        stop,
+        rows,
+        pace: load.bytes_per_second.map(Pace::new),
+        report: Report::new(load, T::KIND, target.name(), Timestamp::now()),
+        target,
+        began: Instant::now(),
+        tally: Tally::default(),
+        rows_sent: 0,
+        bytes_sent: 0,
+        was_refused: false,
+    };
+    let sent = worker.send();
+    sent.and(worker.finish())
+}
+
+struct Worker<'a, T> {
+    load: &'a Load,
+    stop: &'a AtomicBool,
+    rows: Rows,
+    pace: Option<Pace>,
+    report: Report<'a>,
+    target: T,
+    began: Instant,
+    /// Of the current interval.
+    tally: Tally,
+    rows_sent: u64,
+    bytes_sent: u64,
+    /// Whether the target has had no room for a row in this interval.
+    was_refused: bool,
+}
+
+impl<T: Target> Worker<'_, T> {
+    fn send(&mut self) -> anyhow::Result<()> {
+        let mut interval_ends = self.load.interval;
+        loop {
+            let now = self.began.elapsed();
+            self.target.collect(&mut self.tally)?;
+            if self.stop.load(Relaxed) || self.load.duration.is_some_and(|end| now >= end) {
+                return Ok(());
+            }
+            if now >= interval_ends {
+                self.end_interval(now);
+                while interval_ends <= now {
+                    interval_ends += self.load.interval;
+                }
+            }
+            if !self.take_turn(now)? {
+                sleep(PAUSE);
+            }
+        }
+    }
+
+    /// Returns whether there is more to send at once.
+    fn take_turn(&mut self, now: Duration) -> anyhow::Result<bool> {
+        let time = Timestamp::now();
+        for _ in 0..ROWS_PER_TURN {
+            if self.pace.as_ref().is_some_and(|pace| !pace.is_due(now)) {
+                return Ok(false);
+            }
+            let row = self.rows.current(time);
+            if !self.target.offer(&row)? {
+                self.was_refused = true;
+                return Ok(false);
+            }
+            if let Some(pace) = &mut self.pace {
+                pace.sent(row.json.len(), now);
+            }
+            self.rows_sent += 1;
+            self.bytes_sent += row.json.len() as u64;
+            self.rows.advance();
+        }
+        Ok(true)
+    }
+
+    /// The last interval takes in the flush, so that the intervals add up to the summary.
+    fn finish(&mut self) -> anyhow::Result<()> {
+        let (stopped, mut outcome) = (self.began.elapsed(), Ok(()));
+        let limit = self.limit(stopped);
+        while self.unanswered() > 0 && self.began.elapsed() < stopped + self.load.flush_timeout {
+            sleep(PAUSE);
+            outcome = outcome.and(self.target.collect(&mut self.tally));
+        }
+        let ended = self.began.elapsed();
+        self.target.settle();
+        outcome = outcome.and(self.target.collect(&mut self.tally));
+        self.tally.errors += self.unanswered();
+        let limit = (self.tally.errors > 0).then_some(Limit::Errors).or(limit);
+        print(&self.report.end_interval(self.tally, ended, limit), self.stop);
+        print(&self.report.summary(), self.stop);
+        outcome?;
+
+        let Tally { rows, errors, .. } = *self.report.total();
+        ensure!(rows > 0 || errors == 0, "none of the {errors} rows sent was acknowledged");
+        if errors > 0 {
+            tracing::warn!("{errors} rows were not acknowledged; some of them may have arrived");
+        }
+        Ok(())
+    }
+
+    fn end_interval(&mut self, now: Duration) {
+        let limit = self.limit(now);
+        print(&self.report.end_interval(std::mem::take(&mut self.tally), now, limit), self.stop);
+        self.was_refused = false;
+    }
+
+    fn unanswered(&self) -> u64 {
+        let answered = |tally: &Tally| tally.rows + tally.errors;
+        self.rows_sent - answered(self.report.total()) - answered(&self.tally)
+    }
+
+    fn limit(&self, now: Duration) -> Option<Limit> {
+        let (rate, pace) = self.load.bytes_per_second.zip(self.pace.as_ref())?;
+        let row_seconds = self.bytes_sent as f64 / self.rows_sent.max(1) as f64 / rate;
+        // At a low rate the one row just sent is many seconds' worth.
+        let backlog_seconds = self.unanswered().saturating_sub(1) as f64 * row_seconds;
+        if self.tally.errors > 0 {
+            Some(Limit::Errors)
+        } else if self.was_refused || backlog_seconds > SLACK.as_secs_f64() {
+            Some(Limit::Target)
+        } else {
+            (pace.overdue(now) > Some(SLACK)).then_some(Limit::Worker)
+        }
+    }
+}
+
+/// A reader that has gone away ends the run, as in `sinkd loadgen ... | head`.
+fn print(line: &Line, stop: &AtomicBool) {
+    let written = serde_json::to_string(line)
+        .map_err(Into::into)
+        .and_then(|json| writeln!(std::io::stdout(), "{json}"));
+    match written {
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => stop.store(true, Relaxed),
+        Err(error) => warn_sparingly("stdout", &format!("cannot print the figures: {error}")),
+        Ok(()) => {}
+    }
+}

@@ -1,0 +1,54 @@
+//! What loadgen needs of the place that its rows go to.
+
+use std::ops::AddAssign;
+use std::time::Duration;
+
+pub(crate) struct Row<'a> {
+    pub key: Option<&'a [u8]>,
+    pub json: &'a [u8],
+}
+
+/// An error from any method ends the run. A fault that may pass is counted in the tally instead.
+pub(crate) trait Target {
+    /// As `--to` spells it.
+    const KIND: &'static str;
+
+    /// The topic or pipe.
+    fn name(&self) -> &str;
+
+    /// Says what is missing, if rows can't be sent yet. May block for a few seconds.
+    fn prepare(&mut self) -> Result<(), String>;
+
+    /// Takes the row without waiting, or returns false if there is no room for it now.
+    fn offer(&mut self, row: &Row) -> anyhow::Result<bool>;
+
+    /// Adds what has happened since the last call.
+    fn collect(&mut self, tally: &mut Tally) -> anyhow::Result<()>;
+
+    /// Blocks briefly, so that the next tally has the figures that trail the acknowledgements.
+    fn settle(&mut self);
+}
+
+/// Each row that a target took ends up in `rows` or in `errors`.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Tally {
+    pub rows: u64,
+    pub bytes: u64,
+    pub compressed_bytes: u64,
+    pub latency_sum: Duration,
+    pub latency_max: Duration,
+    pub errors: u64,
+    pub retries: u64,
+}
+
+impl AddAssign for Tally {
+    fn add_assign(&mut self, more: Self) {
+        self.rows += more.rows;
+        self.bytes += more.bytes;
+        self.compressed_bytes += more.compressed_bytes;
+        self.latency_sum += more.latency_sum;
+        self.latency_max = self.latency_max.max(more.latency_max);
+        self.errors += more.errors;
+        self.retries += more.retries;
+    }
+}
