@@ -113,7 +113,7 @@ fn syntax_error(error: &dyn std::error::Error) -> ConfigError {
     ConfigError(report.lines().filter(|line| !quotes_source(line)).collect::<Vec<_>>().join(": "))
 }
 
-fn child_path(parent: &str, key: &str) -> String {
+pub(super) fn child_path(parent: &str, key: &str) -> String {
     if parent.is_empty() { key.to_owned() } else { format!("{parent}.{key}") }
 }
 
@@ -209,10 +209,16 @@ fn expand_all(
     }
 }
 
+/// A second `$` in front makes it plain text.
+static REFERENCE: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"(\$?)\$\{(env|file):([^}]*)\}").expect("a valid pattern"));
+
+pub(super) fn is_one_reference(text: &str) -> bool {
+    REFERENCE.captures(text).is_some_and(|found| &found[0] == text && found[1].is_empty())
+}
+
 /// One pass only, so a secret that happens to contain `${env:...}` stays as it is.
 fn expand(text: &str, folder: &Path, environment: &Environment) -> Result<String, String> {
-    static REFERENCE: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"(\$?)\$\{(env|file):([^}]*)\}").expect("a valid pattern"));
     let (mut expanded, mut copied) = (String::new(), 0);
     for found in REFERENCE.captures_iter(text) {
         let (whole, [escape, source, name]) = found.extract();

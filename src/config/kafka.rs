@@ -99,6 +99,11 @@ impl Kafka {
             self.group = format!("sinkd-{name}");
         }
         require!(!self.brokers.is_empty(), "kafka.brokers is empty; list at least one host:port");
+        // Brokers are named in logs and in the status.
+        require!(
+            !self.brokers.iter().any(|broker| broker.contains('@')),
+            "kafka.brokers takes no login; set \"sasl.username\" and \"sasl.password\" in [kafka.client]"
+        );
         require!(
             self.topics.is_empty() == self.topics_regex.is_some(),
             "set exactly one of kafka.topics and kafka.topics_regex"

@@ -4,12 +4,14 @@ mod document;
 mod kafka;
 mod kafka_only;
 mod name;
+mod redact;
 mod route;
 mod snowflake;
 #[cfg(test)]
 pub(crate) mod tests;
 mod values;
 
+use std::collections::BTreeMap;
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::Path;
 use std::time::Duration;
@@ -53,6 +55,8 @@ pub(crate) struct Config {
     pub named: Named,
     pub errors: Errors,
     pub listen: SocketAddr,
+    /// What was written, by dotted key, fit to be shown to anyone.
+    pub redacted: BTreeMap<String, String>,
 }
 
 #[derive(Deserialize)]
@@ -107,6 +111,7 @@ impl Config {
         unknown_keys: &mut Vec<String>,
     ) -> Result<Self, ConfigError> {
         let written = document::merge(text, environment)?;
+        let redacted = redact::redact(&written);
         let mut file: File = document::interpret(written, folder, environment, unknown_keys)?;
         let name = pipeline_name(&file.name)?;
         file.kafka.finish(&name)?;
@@ -126,6 +131,7 @@ impl Config {
             named: file.named,
             errors: file.errors,
             listen: file.http.address()?,
+            redacted,
         })
     }
 

@@ -1,0 +1,124 @@
+//! The settings as they may be shown: as written, and hidden unless known to hold no secret.
+
+use std::collections::BTreeMap;
+
+use config::{Value, ValueKind};
+
+use super::document::{child_path, is_one_reference};
+
+const HIDDEN: &str = "[hidden]";
+
+/// No key of these may ever take a secret.
+const OPEN_SECTIONS: [&str; 8] =
+    ["name", "kafka", "buffer", "defaults", "route", "named", "errors", "http"];
+
+const OPEN_SNOWFLAKE_KEYS: [&str; 11] = [
+    "account",
+    "url",
+    "user",
+    "role",
+    "warehouse",
+    "database",
+    "schema",
+    "create_tables",
+    "allow_plaintext",
+    "max_request_size",
+    "request_timeout",
+];
+
+/// `sasl.username` is left out, as some services make it half of an API key.
+const OPEN_CLIENT_PROPERTIES: [&str; 12] = [
+    "security.protocol",
+    "sasl.mechanism",
+    "sasl.mechanisms",
+    "ssl.endpoint.identification.algorithm",
+    "enable.ssl.certificate.verification",
+    "client.id",
+    "client.rack",
+    "group.instance.id",
+    "isolation.level",
+    "compression.type",
+    "compression.codec",
+    "debug",
+];
+
+/// Keys are dotted, like `route.0.table`. `written` still has its `${...}` references, so what they
+/// stand for is never seen here.
+pub(super) fn redact(written: &Value) -> BTreeMap<String, String> {
+    let settings = flatten("", written).into_iter().map(|(key, text)| {
+        let is_safe = is_one_reference(&text) || is_open(&key, &text);
+        (key, if is_safe { text } else { HIDDEN.into() })
+    });
+    settings.collect()
+}
+
+fn is_open(key: &str, text: &str) -> bool {
+    if let Some(property) = key.strip_prefix("kafka.client.") {
+        let is_measure = property.ends_with(".ms") || property.ends_with(".bytes");
+        return is_measure || OPEN_CLIENT_PROPERTIES.contains(&property);
+    }
+    // An address can carry a login, or a token in its query.
+    if (key == "kafka.brokers" || key.ends_with("url")) && text.contains(['@', '?', '#']) {
+        return false;
+    }
+    match key.split_once('.').unwrap_or((key, "")) {
+        ("snowflake", key) => OPEN_SNOWFLAKE_KEYS.contains(&key),
+        (section, _) => OPEN_SECTIONS.contains(&section),
+    }
+}
+
+fn flatten(path: &str, node: &Value) -> Vec<(String, String)> {
+    let child = |key: &str, child| flatten(&child_path(path, key), child);
+    let is_text = |item: &Value| matches!(item.kind, ValueKind::String(_));
+    match &node.kind {
+        ValueKind::Table(table) => table.iter().flat_map(|(key, node)| child(key, node)).collect(),
+        ValueKind::Array(items) if items.iter().all(is_text) => {
+            vec![(path.into(), Vec::from_iter(items.iter().map(Value::to_string)).join(","))]
+        }
+        ValueKind::Array(items) => {
+            items.iter().enumerate().flat_map(|(at, item)| child(&at.to_string(), item)).collect()
+        }
+        text => vec![(path.into(), text.to_string())],
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::document::merge;
+    use super::*;
+
+    #[test]
+    fn only_what_is_known_to_be_harmless_is_shown() {
+        let file = r#"
+            kafka.brokers = ["a:1", "user:secret@b:2"]
+            kafka.topics = ["a", "b"]
+            kafka.client.session.timeout.ms = 6000
+            kafka.client.client.id = "pod-${env:POD}"
+            kafka.client.sasl.password = "secret"
+            kafka.client.ssl.key.password = "${file:key}"
+            kafka.client.ssl.keystore.password = "${env:A}secret${env:B}"
+            kafka.client.sasl.oauthbearer.config = "$${env:secret}"
+            kafka.client.some.later.property = "secret"
+            snowflake.user = "u"
+            snowflake.url = "https://host?token=secret"
+            later_section.key = "secret"
+            route = [{ topics_regex = "a?", table = "T" }]
+        "#;
+        let environment = [("SINKD_SNOWFLAKE__PRIVATE_KEY".into(), "secret".into())].into();
+        let shown = redact(&merge(file, &environment).unwrap());
+        let (hidden, open): (Vec<_>, Vec<_>) = shown.iter().partition(|(_, text)| *text == HIDDEN);
+        assert_eq!(hidden.len(), 8);
+        assert_eq!(
+            Vec::from_iter(open.iter().map(|(key, text)| format!("{key}={text}"))),
+            [
+                "kafka.client.client.id=pod-${env:POD}",
+                "kafka.client.session.timeout.ms=6000",
+                "kafka.client.ssl.key.password=${file:key}",
+                "kafka.topics=a,b",
+                "route.0.table=T",
+                "route.0.topics_regex=a?",
+                "snowflake.user=u",
+            ]
+        );
+    }
+}

@@ -1,0 +1,67 @@
+//! The group's committed offsets, asked of Kafka by one blocking call at a time.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::http::StatusCode;
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use tokio::sync::watch;
+
+use super::refusal::Refusal;
+use crate::kafka::describe_error;
+use crate::task::Shared;
+
+const PATIENCE: Duration = Duration::from_secs(5);
+
+/// Empty until Kafka has answered, or the call has failed.
+type LookUp = watch::Receiver<Option<Result<Value, String>>>;
+
+pub(super) struct Offsets {
+    shared: Arc<Shared>,
+    latest: Mutex<Option<LookUp>>,
+}
+
+impl Offsets {
+    pub fn new(shared: Arc<Shared>) -> Self {
+        Self { shared, latest: Mutex::default() }
+    }
+
+    pub async fn read(&self) -> Result<Value, Refusal> {
+        let mut look_up = self.join_or_start();
+        let _ = tokio::time::timeout(PATIENCE, look_up.wait_for(Option::is_some)).await;
+        let answer = look_up.borrow().clone();
+        answer.unwrap_or_else(|| Err(format!("no answer in {PATIENCE:?}"))).map_err(|cause| {
+            let message = format!("Cannot read the offsets from Kafka: {cause}. See /status.");
+            Refusal::new(StatusCode::SERVICE_UNAVAILABLE, message)
+        })
+    }
+
+    /// A call can't be cancelled, so while Kafka is away each request would otherwise leave a thread.
+    fn join_or_start(&self) -> LookUp {
+        let mut latest = self.latest.lock();
+        if let Some(under_way) = latest.as_ref().filter(|look_up| look_up.borrow().is_none()) {
+            return under_way.clone();
+        }
+        let ((answer, look_up), shared) = (watch::channel(None), self.shared.clone());
+        tokio::task::spawn_blocking(move || answer.send_replace(Some(committed(&shared))));
+        latest.insert(look_up).clone()
+    }
+}
+
+fn committed(shared: &Shared) -> Result<Value, String> {
+    let catalog = shared.catalog.borrow().clone();
+    // Any answer from Kafka leaves one or the other. An empty list would say "nothing committed".
+    if catalog.topics.is_empty() && catalog.problems.is_empty() {
+        return Err("it has not been reached yet".into());
+    }
+    let partitions = catalog.partitions();
+    let commits = shared.admin.committed(&partitions).map_err(|error| describe_error(&error))?;
+    let offsets = partitions.iter().filter_map(|name| {
+        Some(json!({
+            "partition": {"kafka_topic": &*name.topic, "kafka_partition": name.partition},
+            "offset": {"kafka_offset": commits.get(name)?.offset},
+        }))
+    });
+    Ok(json!({"offsets": Vec::from_iter(offsets)}))
+}
