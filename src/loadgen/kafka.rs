@@ -68,7 +68,7 @@ impl Target for KafkaTarget {
     fn prepare(&mut self) -> Result<(), String> {
         let (brokers, topic) = (&self.brokers, &self.topic);
         let answer = self.producer.count_partitions().map_err(|error| {
-            format!("no broker answers at {brokers}: {}", describe_error(&error))
+            format!("cannot reach or log in to {brokers}: {}", describe_error(&error))
         })?;
         self.partitions = answer.map_err(|code| match code {
             ErrorCode::UnknownTopicOrPartition => {

@@ -226,7 +226,7 @@ fn it_waits_for_brokers_and_counts_a_retried_row_once() {
     let cluster = kafka.mock_cluster().unwrap();
     cluster.broker_down(1).unwrap();
     let [mut impatient, mut run] = [(); 2].map(|()| site.start("--target-bps 20KB"));
-    run.wait_for_log(&format!("waiting: no broker answers at {}", kafka.address));
+    run.wait_for_log(&format!("waiting: cannot reach or log in to {}", kafka.address));
     impatient.wait_for_log("waiting");
     assert_eq!(impatient.signal(libc::SIGTERM).summary(0)["rows"], 0);
 
