@@ -1,6 +1,7 @@
 //! One member of the group, on a thread of its own: it polls, feeds its partitions, carries out
 //! what they ask for, and commits. It never waits on the network.
 
+mod ages;
 mod commit;
 mod locator;
 mod mailbox;
@@ -23,9 +24,10 @@ use crate::config::Config;
 use crate::destination::Destinations;
 use crate::kafka::{Admin, Catalog, ErrorCode, Fault, Member, Polled, Received, TopicPartition};
 use crate::memory::{Budget, Shares};
-use crate::observe::{Status, warn_sparingly};
+use crate::observe::{Load, Membership, Status, warn_sparingly};
 use crate::partition::Event;
 use crate::record::Scratch;
+pub(crate) use ages::written_ms;
 use mailbox::{Inbox, Letter};
 use owned::Partitions;
 pub(crate) use rebalance::LAST_COMMIT;
@@ -69,8 +71,7 @@ struct Task<'a> {
     partitions: Partitions,
     scratch: Scratch,
     catalog: Arc<Catalog>,
-    /// Whether the group has given it an assignment, even an empty one.
-    joined: bool,
+    membership: Membership,
     /// The consumer has to be replaced.
     rejoining: bool,
     drains: rebalance::Drains,
@@ -79,6 +80,9 @@ struct Task<'a> {
     pending: work::Pending,
     blocked: Option<pressure::Blocked>,
     turns: turns::Turns,
+    /// Since `last_beat`.
+    load: Load,
+    last_beat: Instant,
     tick: Duration,
     next_tick: Instant,
     next_report: Instant,
@@ -95,7 +99,7 @@ impl<'a> Task<'a> {
             partitions: Partitions::default(),
             scratch: Scratch::default(),
             catalog: Arc::default(),
-            joined: false,
+            membership: Membership::default(),
             rejoining: false,
             drains: Default::default(),
             commits: commit::Commits::new(now),
@@ -103,6 +107,8 @@ impl<'a> Task<'a> {
             pending: Default::default(),
             blocked: None,
             turns: turns::Turns::new(Shares::of(&shared.config)),
+            load: Load::default(),
+            last_beat: now,
             tick: (shared.config.buffer.flush_time / 10)
                 .clamp(Duration::from_millis(1), LONGEST_TICK),
             next_tick: now,
@@ -137,11 +143,14 @@ impl<'a> Task<'a> {
 
             if let Some(wait) = self.wait_for_memory(now) {
                 let slept = self.sleep(wait);
+                self.load.blocked += slept;
                 if self.is_blocked_by_one_partition() {
                     self.turns.spare += slept;
                 }
             } else if !self.read(now)? {
-                self.turns.spare += self.sleep(self.pending.retry_in().unwrap_or(LONGEST_TICK));
+                let slept = self.sleep(self.pending.retry_in().unwrap_or(LONGEST_TICK));
+                self.load.idle += slept;
+                self.turns.spare += slept;
             }
         }
     }
@@ -184,7 +193,13 @@ impl<'a> Task<'a> {
         owned.at_end = false;
         let Ok(writer) = &owned.writer else { return };
         let (record, encoder, scratch) = (received.record(), &writer.encoder, &mut self.scratch);
-        let encode = |rows: &mut Vec<u8>| encoder.encode(&record, now_ms, scratch, rows);
+        let (ages, load) = (&mut owned.ages, &mut self.load);
+        let encode = |rows: &mut Vec<u8>| {
+            ages.read(now, record.offset, written_ms(&record, now_ms));
+            load.bytes_read +=
+                (record.key.map_or(0, <[u8]>::len) + record.value.map_or(0, <[u8]>::len)) as u64;
+            encoder.encode(&record, now_ms, scratch, rows)
+        };
         let estimate = encoder.estimate(&record);
         self.turns.bytes += estimate;
         if owned.partition.accept(now, record.offset, estimate, encode) {
@@ -203,7 +218,7 @@ impl<'a> Task<'a> {
     }
 
     fn run_timers(&mut self, now: Instant) -> anyhow::Result<()> {
-        self.shared.status.beat(self.id);
+        self.publish_load(now);
         self.follow_catalog(now)?;
         let tick = self.tick;
         self.update_all(|partition| partition.tick(now, tick));
@@ -262,7 +277,7 @@ impl<'a> Task<'a> {
                 Some(id),
             ) => {
                 let reason = format!(
-                    "Kafka's next batch cannot be read ({description}). Stop sinkd and move the group's offset past it"
+                    "Kafka's next batch cannot be read ({description}). Stop sinkd and run `sinkd offsets skip`"
                 );
                 self.update(id, |partition| partition.stop_reading(now, reason));
             }
