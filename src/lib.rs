@@ -6,6 +6,7 @@
 mod commands;
 mod config;
 mod connect;
+mod cpu;
 mod daemon;
 mod demo;
 mod destination;
@@ -21,5 +22,6 @@ mod record;
 mod snowflake;
 mod task;
 mod verify;
+mod words;
 
 pub use commands::main;

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use anyhow::Context;
 
-use crate::config::Config;
-use crate::plan::{self, Deployment, MAX_PARTITIONS, MAX_TASKS_PER_POD, Plan, Rate, Records};
+use crate::config::{Config, MAX_TASKS};
+use crate::plan::{self, Deployment, MAX_PARTITIONS, Plan, Rate, Records};
 
 const TRAFFIC: &str = "Traffic (what is not given is read from Kafka)";
 const DEPLOYMENT: &str = "Deployment";
@@ -56,7 +56,7 @@ pub(super) struct Args {
     pods: Option<usize>,
 
     /// Tasks in each pod [default: kafka.tasks]
-    #[arg(long, value_name = "N", help_heading = DEPLOYMENT, value_parser = up_to(MAX_TASKS_PER_POD))]
+    #[arg(long, value_name = "N", help_heading = DEPLOYMENT, value_parser = up_to(MAX_TASKS))]
     tasks: Option<usize>,
 
     /// Cores of each pod, such as 0.5 or 4 [default: this machine's]

@@ -8,7 +8,7 @@ use serde::{Deserialize, Deserializer, de::Error};
 use super::values::{self, Pattern, choices};
 use super::{Caution, ConfigError, require};
 
-const MAX_TASKS: usize = 256;
+pub(crate) const MAX_TASKS: usize = 256;
 
 choices! {
     enum Assignor { Range, Roundrobin, Sticky, Cooperative, Uniform }

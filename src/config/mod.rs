@@ -19,7 +19,7 @@ use std::time::Duration;
 use serde::Deserialize;
 
 pub(crate) use document::{read_text, read_text_up_to};
-pub(crate) use kafka::{Assignor, Kafka, Start, check_topic_name};
+pub(crate) use kafka::{Assignor, Kafka, MAX_TASKS, Start, check_topic_name};
 pub(crate) use kafka_only::KafkaOnly;
 pub(crate) use name::{Name, Object};
 pub(crate) use route::{

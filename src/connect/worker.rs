@@ -21,7 +21,7 @@ pub(super) fn describe(shared: &Shared) -> Value {
 }
 
 pub(super) fn health(shared: &Shared) -> Response {
-    let (code, status, message) = if shared.status.all_joined() {
+    let (code, status, message) = if shared.status.all_joined() && shared.status.health().is_ok() {
         (StatusCode::OK, "healthy", "Every task is in the consumer group.")
     } else {
         (

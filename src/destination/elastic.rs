@@ -21,7 +21,8 @@ use crate::partition::{Batch, Event, Rows};
 use crate::snowflake::{Append, Body, ELASTIC, Remedy};
 
 const FIRST_CONCURRENCY: usize = 4;
-const MAX_CONCURRENCY: usize = 32;
+/// The most requests that one process has in flight to one pipe.
+pub(crate) const MAX_CONCURRENCY: usize = 32;
 
 /// A lane with less than this waits a moment for batches that were sealed in the same tick.
 const WORTH_SENDING_BYTES: usize = 256 * 1024;

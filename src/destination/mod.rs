@@ -23,6 +23,7 @@ use crate::snowflake::Client;
 use dead_letter::DeadLetters;
 pub(crate) use dead_letter::letter_origin;
 use elastic::Elastic;
+pub(crate) use elastic::MAX_CONCURRENCY;
 use named::Named;
 pub(crate) use named::{Stored, stored_positions};
 pub(crate) use stream::{Receipts, StreamHandle};

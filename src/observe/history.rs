@@ -24,7 +24,7 @@ const REBALANCE_WINDOW: usize = 60;
 pub(super) struct Sample {
     pub at: Instant,
     pub totals: Totals,
-    pub cpu: Duration,
+    pub cpu_seconds: f64,
     /// Measured only while behind.
     pub core_wait: Option<Duration>,
     pub loads: Vec<Load>,
@@ -116,7 +116,7 @@ impl History {
         Recent {
             seconds: seconds(first, last),
             totals: last.totals - first.totals,
-            cpu: last.cpu.saturating_sub(first.cpu).as_secs_f64() / seconds(first, last),
+            cpu: (last.cpu_seconds - first.cpu_seconds) / seconds(first, last),
             core_wait,
             tasks: first.loads.iter().zip(&last.loads).map(shares).collect(),
             delivered: (last.delivered - first.delivered) as f64 / seconds(first, last),

@@ -16,7 +16,6 @@ mod status;
 mod text;
 mod totals;
 mod troubles;
-mod words;
 
 pub(crate) use diagnosis::idle_tasks_advice;
 pub(crate) use http::serve;

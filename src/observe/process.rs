@@ -2,14 +2,6 @@
 
 use std::time::Duration;
 
-/// Of every thread, user and system.
-pub(super) fn cpu_time() -> Duration {
-    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    // SAFETY: the call only fills in `time`.
-    unsafe { libc::clock_gettime(libc::CLOCK_PROCESS_CPUTIME_ID, &mut time) };
-    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
-}
-
 /// How long its living threads have been ready to run with no core to run on, as under a CPU
 /// limit or beside a busy neighbour. Reads a file for each thread.
 pub(super) fn time_waiting_for_a_core() -> Option<Duration> {

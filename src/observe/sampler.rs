@@ -60,7 +60,7 @@ impl Sampler {
         let sample = Sample {
             at: now,
             totals: Totals::now(),
-            cpu: process::cpu_time(),
+            cpu_seconds: crate::cpu::process_seconds(),
             core_wait: is_behind.then(process::time_waiting_for_a_core).flatten(),
             loads: tasks.iter().map(|task| task.load).collect(),
             delivered: self.delivered,

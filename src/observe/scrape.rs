@@ -4,7 +4,7 @@ use std::fmt::{Display, Write};
 
 use super::diagnosis::Cause;
 use super::report::{Figures, PartitionReport, Report};
-use super::{Load, Observer, metrics, process};
+use super::{Load, Observer, metrics};
 use crate::partition::State;
 
 /// Prometheus's text format.
@@ -128,7 +128,7 @@ fn resources(out: &mut Exposition, Figures { memory, .. }: &Figures) {
         out.value(&[], resident);
     }
     out.family("process_cpu_seconds_total", "counter", "User and system CPU time.");
-    out.value(&[], process::cpu_time().as_secs_f64());
+    out.value(&[], crate::cpu::process_seconds());
 }
 
 /// Written by hand because the `metrics` crate has no counter that takes fractions.

@@ -188,7 +188,7 @@ impl Status {
         self.tasks.iter().all(|task| task.lock().membership.joined)
     }
 
-    pub(super) fn health(&self) -> Result<(), String> {
+    pub fn health(&self) -> Result<(), String> {
         match self.tasks.iter().position(|task| task.lock().beat.elapsed() > SILENCE_LIMIT) {
             Some(task) => Err(format!("task {task} has not turned for {SILENCE_LIMIT:?}")),
             None => Ok(()),

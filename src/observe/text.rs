@@ -4,7 +4,7 @@ use std::fmt::{self, Display, Formatter};
 
 use super::diagnosis::{Cause, Finding};
 use super::report::{Figures, Report};
-use super::words::{bytes, count, many, percent, rate, seconds};
+use crate::words::{bytes, count, many, percent, rate, seconds};
 
 /// The partitions with most lag that are listed.
 const PARTITIONS: usize = 10;

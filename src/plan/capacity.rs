@@ -6,15 +6,13 @@ use serde::Serialize;
 
 use super::profile::Profile;
 use super::workload::{Topic, Workload};
-use super::{Deployment, MAX_TASKS_PER_POD, largest, total};
-use crate::config::{Config, DestinationKind};
+use super::{Deployment, largest, total};
+use crate::config::{Config, DestinationKind, MAX_TASKS};
+use crate::destination::MAX_CONCURRENCY;
 
 /// Sizing fills nothing beyond this. The rest is for sending, which is not timed, for peaks, and
 /// for catching up.
 pub(super) const TARGET_LOAD: f64 = 0.7;
-
-/// The most that one process has in flight to one elastic pipe.
-const ELASTIC_REQUESTS: f64 = 32.0;
 
 /// CPU seconds for each record.
 #[derive(Clone, Copy)]
@@ -169,7 +167,7 @@ impl Needs {
         let tasks = tasks_for(&loads);
         let pods = at_least_one(cores / deployment.cores_per_pod)
             .max(pods_for_elastic_pipes(config, workload, deployment))
-            .max(tasks.div_ceil(MAX_TASKS_PER_POD));
+            .max(tasks.div_ceil(MAX_TASKS));
         Self {
             cores,
             pods,
@@ -192,7 +190,7 @@ fn tasks_for(loads: &[Loads]) -> usize {
     let mut tasks =
         at_least_one(total(loads.iter().map(|run| run.count as f64 * run.each)) / TARGET_LOAD);
     // Far more than can be run, so it need not be exact.
-    let beyond_reason = super::MAX_PODS * MAX_TASKS_PER_POD;
+    let beyond_reason = super::MAX_PODS * MAX_TASKS;
     while tasks < partitions.min(beyond_reason) && busiest(loads, tasks) > TARGET_LOAD {
         tasks += (tasks / 50).max(1);
     }
@@ -213,7 +211,8 @@ fn busiest(loads: &[Loads], tasks: usize) -> f64 {
 
 /// Bytes of rows per second.
 pub(super) fn elastic_pipe_limit(config: &Config, deployment: Deployment) -> f64 {
-    ELASTIC_REQUESTS * config.snowflake.max_request_size as f64 / deployment.assumed_latency_seconds
+    (MAX_CONCURRENCY * config.snowflake.max_request_size) as f64
+        / deployment.assumed_latency_seconds
 }
 
 fn pods_for_elastic_pipes(config: &Config, workload: &Workload, deployment: Deployment) -> usize {

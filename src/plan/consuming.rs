@@ -6,8 +6,9 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, ensure};
 use serde::Serialize;
 
-use super::cpu;
+use super::profile::median;
 use crate::config::{Config, MIB};
+use crate::cpu;
 use crate::kafka::{Admin, EmbeddedBroker, Reader, TopicPartition};
 
 pub(super) const PATIENCE: Duration = Duration::from_secs(20);
@@ -61,7 +62,7 @@ impl Consuming {
             passes.push([fetching, polling].map(|seconds| seconds / f64::from(records.max(1))));
         }
         let [fetch_cpu_seconds, poll_cpu_seconds] =
-            [0, 1].map(|part| cpu::median(passes.iter().map(|pass| pass[part])));
+            [0, 1].map(|part| median(passes.iter().map(|pass| pass[part])));
         Ok(Self { measured_on: Source::Brokers, fetch_cpu_seconds, poll_cpu_seconds })
     }
 

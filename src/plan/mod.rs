@@ -6,7 +6,6 @@
 mod assignment;
 mod capacity;
 mod consuming;
-mod cpu;
 mod findings;
 mod flushing;
 mod footprint;
@@ -36,7 +35,6 @@ use workload::Workload;
 
 pub(crate) const MAX_PARTITIONS: usize = 100_000;
 pub(crate) const MAX_PODS: usize = 1000;
-pub(crate) const MAX_TASKS_PER_POD: usize = 256;
 
 #[derive(Clone, Copy, Serialize)]
 pub(crate) struct Deployment {

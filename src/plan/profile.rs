@@ -4,9 +4,9 @@
 use bytes::Bytes;
 use serde::Serialize;
 
-use super::cpu;
 use super::sample::{Origin, Sample};
 use crate::config::{Config, ConfigError, Route, Tolerance};
+use crate::cpu;
 use crate::record::{Encoded, Encoder, Limits, Scratch};
 use crate::snowflake::Body;
 
@@ -84,8 +84,8 @@ impl Measured {
             value_bytes: each(value_bytes as f64).max(1.0),
             row_bytes: each(pass.batches.iter().map(Bytes::len).sum::<usize>() as f64),
             rows_per_record: each(pass.rows as f64),
-            encode_cpu_seconds: each(cpu::median(times.iter().map(|time| time.0))),
-            compress_cpu_seconds: each(cpu::median(times.iter().map(|time| time.1))),
+            encode_cpu_seconds: each(median(times.iter().map(|time| time.0))),
+            compress_cpu_seconds: each(median(times.iter().map(|time| time.1))),
         };
         Ok(Self {
             profile,
@@ -187,4 +187,11 @@ fn encode(sample: &Sample, encoder: &Encoder, batch_bytes: usize) -> Pass {
     }
     pass.batches.extend((!rows.is_empty()).then(|| rows.into()));
     pass
+}
+
+/// `passes` is not empty.
+pub(super) fn median(passes: impl Iterator<Item = f64>) -> f64 {
+    let mut passes: Vec<f64> = passes.collect();
+    passes.sort_by(f64::total_cmp);
+    passes[(passes.len() - 1) / 2]
 }

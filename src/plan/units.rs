@@ -1,6 +1,7 @@
 //! Figures as people read them. Predictions get three digits, as more would claim too much.
 
 use crate::config::MIB;
+pub(super) use crate::words::{count as exact, many as counted};
 
 /// Such as "12,300" or "0.25".
 fn rounded(number: f64) -> String {
@@ -14,17 +15,6 @@ fn rounded(number: f64) -> String {
     }
     let text = format!("{number:.*}", -unit as usize);
     text.trim_end_matches('0').trim_end_matches('.').into()
-}
-
-pub(super) fn exact(number: usize) -> String {
-    let digits = number.to_string();
-    let groups: Vec<_> = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();
-    groups.join(",")
-}
-
-/// Such as "1 pod" or "6 pods".
-pub(super) fn counted(number: usize, noun: &str) -> String {
-    format!("{} {noun}{}", exact(number), if number == 1 { "" } else { "s" })
 }
 
 pub(super) fn cores(number: f64) -> String {

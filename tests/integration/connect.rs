@@ -54,9 +54,7 @@ impl Api {
     }
 
     fn of(sink: &Sink, name: &str) -> Self {
-        let log = sink.log();
-        let url = log.split_once("metrics are at ").and_then(|(_, rest)| rest.lines().next());
-        Self::new(url.unwrap(), name, "sinkd")
+        Self::new(sink.url(), name, "sinkd")
     }
 
     fn try_call(&self, call: &str, body: Option<&Value>) -> reqwest::Result<(u16, Value)> {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{Cause, Facts, Finding};
 use crate::observe::report::TaskReport;
-use crate::observe::words;
+use crate::words;
 
 const FULL_CPU: f64 = 0.85;
 /// Threads that are ready and have no core, on average.

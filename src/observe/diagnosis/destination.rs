@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use super::{Cause, Facts, Finding};
+use crate::observe::KAFKA;
 use crate::observe::report::TroubleReport;
-use crate::observe::{KAFKA, words};
 use crate::partition::State;
+use crate::words;
 
 /// A call that has been retried for less than this is routine.
 const LASTING_SECONDS: u64 = 3;

@@ -2,9 +2,10 @@
 
 use super::{Cause, Facts, Finding};
 use crate::config::Assignor;
+use crate::observe::KAFKA;
 use crate::observe::report::TroubleReport;
-use crate::observe::{KAFKA, words};
 use crate::partition::State;
+use crate::words;
 
 /// Seconds of the last minute with a revocation. A rolling restart of a few pods stays below it.
 const STORM: usize = 4;

@@ -12,10 +12,11 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use group::idle_tasks_advice;
 
+use super::PartitionStatus;
 use super::history::Recent;
 use super::report::Figures;
-use super::{PartitionStatus, words};
 use crate::config::Config;
+use crate::words;
 
 /// Samples in a row with records left waiting in Kafka, before the sink counts as behind.
 const BEHIND_AFTER: usize = 2;

@@ -10,6 +10,7 @@ const byId = (id) => document.getElementById(id);
 const records = (lag) => STAGES.reduce((sum, stage) => sum + (lag?.[stage] ?? 0), 0);
 const cell = (...children) => element("td", "", ...children);
 const number = (text) => element("td", "number", text);
+const withCode = (text) => text.split("`").map((part, at) => (at % 2 ? element("code", "", part) : part));
 const badge = (tone, text) => element("span", `badge ${tone}`, text);
 
 // `parts` are pairs of a name and a share of the whole width.
@@ -26,7 +27,8 @@ function showDiagnosis(diagnosis) {
   const describe = ({ cause, summary, evidence, advice, setting }) => {
     const title = element("h2", "", badge(TONES[cause] ?? "warn", cause === "none" ? "ok" : cause), summary);
     const facts = element("ul", "", ...evidence.map((line) => element("li", "", line)));
-    const remedy = element("p", "", advice, ...(setting ? [" Setting: ", element("code", "", setting)] : []));
+    const change = setting ? [element("div", "", "Setting: ", element("code", "", setting))] : [];
+    const remedy = element("div", "", ...withCode(advice), ...change);
     return element("div", "finding", title, ...(cause === "none" ? [] : [facts, remedy]));
   };
   const card = byId("diagnosis");
@@ -39,7 +41,7 @@ function showDiagnosis(diagnosis) {
 function showTiles({ lag, rates, cpu, memory, diagnosis }) {
   const time = diagnosis.catch_up_seconds;
   let catchUp = [seconds(time ?? 0), "at these rates"];
-  if (time === 0) catchUp = ["Done", "no backlog"];
+  if (time === 0) catchUp = ["0 s", "no backlog"];
   if (time === null) catchUp = rates.arriving === null ? ["…", "measuring"] : ["Never", "at these rates"];
   const tiles = [
     ["Lag", whole(records(lag)), "records not yet durable"],

@@ -50,6 +50,10 @@ impl Sink {
         sink
     }
 
+    pub fn url(&self) -> &str {
+        &self.url
+    }
+
     pub fn log(&self) -> String {
         String::from_utf8_lossy(&std::fs::read(&self.log).unwrap()).into_owned()
     }

@@ -2,32 +2,32 @@
 
 use std::time::Duration;
 
-pub(super) fn count(number: impl TryInto<u64>) -> String {
+pub(crate) fn count(number: impl TryInto<u64>) -> String {
     indicatif::HumanCount(number.try_into().unwrap_or(0)).to_string()
 }
 
 /// Such as "1 task" or "1,200 tasks".
-pub(super) fn many(number: impl TryInto<u64>, thing: &str) -> String {
+pub(crate) fn many(number: impl TryInto<u64>, thing: &str) -> String {
     let number = number.try_into().unwrap_or(0);
     format!("{} {thing}{}", count(number), if number == 1 { "" } else { "s" })
 }
 
-pub(super) fn rate(per_second: f64) -> String {
+pub(crate) fn rate(per_second: f64) -> String {
     if per_second > 0.0 && per_second < 9.95 {
         return format!("{per_second:.1}");
     }
     count(per_second.round() as u64)
 }
 
-pub(super) fn bytes(bytes: u64) -> String {
+pub(crate) fn bytes(bytes: u64) -> String {
     bytesize::ByteSize(bytes).display().iec().to_string()
 }
 
-pub(super) fn percent(share: f64) -> String {
+pub(crate) fn percent(share: f64) -> String {
     format!("{:.0}%", share * 100.0)
 }
 
-pub(super) fn seconds(seconds: f64) -> String {
+pub(crate) fn seconds(seconds: f64) -> String {
     match seconds {
         ..=0.0 => "0 s".into(),
         ..0.9995 => format!("{:.0} ms", seconds * 1000.0),
@@ -39,6 +39,6 @@ pub(super) fn seconds(seconds: f64) -> String {
     }
 }
 
-pub(super) fn duration(duration: Duration) -> String {
+pub(crate) fn duration(duration: Duration) -> String {
     seconds(duration.as_secs_f64())
 }

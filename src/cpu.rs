@@ -1,10 +1,10 @@
 //! CPU clocks, which stand still while other programs have the core.
 
-pub(super) fn thread_seconds() -> f64 {
+pub(crate) fn thread_seconds() -> f64 {
     read(libc::CLOCK_THREAD_CPUTIME_ID)
 }
 
-pub(super) fn process_seconds() -> f64 {
+pub(crate) fn process_seconds() -> f64 {
     read(libc::CLOCK_PROCESS_CPUTIME_ID)
 }
 
@@ -14,11 +14,4 @@ fn read(clock: libc::clockid_t) -> f64 {
     let status = unsafe { libc::clock_gettime(clock, &mut time) };
     assert_eq!(status, 0, "every supported system has CPU clocks");
     time.tv_sec as f64 + time.tv_nsec as f64 / 1e9
-}
-
-/// `passes` is not empty.
-pub(super) fn median(passes: impl Iterator<Item = f64>) -> f64 {
-    let mut passes: Vec<f64> = passes.collect();
-    passes.sort_by(f64::total_cmp);
-    passes[(passes.len() - 1) / 2]
 }
