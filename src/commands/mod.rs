@@ -4,9 +4,11 @@ mod check;
 mod demo;
 mod emulator;
 mod loadgen;
+mod monitor;
 mod offsets;
 mod plan;
 mod run;
+mod setup;
 mod status;
 mod verify;
 
@@ -64,6 +66,10 @@ enum Command {
     Offsets(offsets::Args),
     /// Produce made-up sales at a steady rate
     Loadgen(loadgen::Args),
+    /// Sum the figures of a run's loadgen workers, and write them to Snowflake
+    Monitor(monitor::Args),
+    /// Create the benchmark's role, tables and pipes in Snowflake, or print the SQL
+    Setup(setup::Args),
     /// Run a local Snowpipe Streaming service on SQLite
     Emulator(Box<emulator::Args>),
 }
@@ -88,6 +94,8 @@ pub fn main() -> ExitCode {
         (None, Some(Command::Verify(args))) => verify::run(args),
         (None, Some(Command::Offsets(args))) => offsets::run(args),
         (None, Some(Command::Loadgen(args))) => loadgen::run(args),
+        (None, Some(Command::Monitor(args))) => monitor::run(args),
+        (None, Some(Command::Setup(args))) => setup::run(args),
         (None, Some(Command::Emulator(args))) => block_on(usize::MAX, emulator::run(*args)),
         _ => {
             let advice = "give either --config FILE to run the sink, or a command followed by its own options";

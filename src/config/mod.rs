@@ -7,6 +7,7 @@ mod name;
 mod redact;
 mod route;
 mod snowflake;
+mod snowflake_only;
 #[cfg(test)]
 pub(crate) mod tests;
 mod values;
@@ -26,6 +27,7 @@ pub(crate) use route::{
     DestinationKind, Format, KeyFormat, Layout, Route, Routes, Target, Tombstones,
 };
 pub(crate) use snowflake::{Login, Snowflake};
+pub(crate) use snowflake_only::SnowflakeOnly;
 use values::choices;
 
 pub(crate) const MIB: usize = 1 << 20;
