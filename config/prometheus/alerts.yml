@@ -33,6 +33,34 @@ groups:
           summary: "Prometheus can't reach {{ or $labels.instance \"any copy of sinkd\" }}."
           runbook_url: docs/runbook.md#sinkddown
 
+      # Each restart resets the other alerts' clocks, so a crash loop would fire none of them.
+      - alert: SinkdRestarting
+        expr: max by (namespace, job) (changes(process_start_time_seconds{job=~"sinkd.*"}[30m])) >= 3
+        labels: {severity: critical}
+        annotations:
+          summary: "A copy of {{ $labels.job }} keeps restarting."
+          runbook_url: docs/runbook.md#sinkdrestarting
+
+      - alert: SinkdKafkaUnreadable
+        expr: max by (namespace, job) (max_over_time(sinkd_kafka_trouble{job=~"sinkd.*"}[1m])) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.job }} can't reach a broker or a topic, so some lag is unknown."
+          runbook_url: docs/runbook.md#sinkdkafkaunreadable
+
+      - alert: SinkdOpenTransaction
+        expr: |
+          count without (partition) (
+            max by (namespace, job, topic, partition) (sinkd_behind_transaction_records{job=~"sinkd.*"}) > 0
+            unless changes(partition:sinkd_durable_offset:max{job=~"sinkd.*"}[5m]) > 0
+          )
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Records of {{ $labels.topic }} are stuck behind a producer's transaction."
+          runbook_url: docs/runbook.md#sinkdopentransaction
+
       # Without partitions there are no lag series, so the lag alerts would stay silent.
       - alert: SinkdNoPartitions
         expr: sum by (namespace, job) (sinkd_task_partitions{job=~"sinkd.*"}) == 0
@@ -65,21 +93,27 @@ groups:
           summary: "Partitions of {{ $labels.topic }} have records waiting and deliver none."
           runbook_url: docs/runbook.md#sinkdstalled
 
+      # The slope stays positive for a while after the peak, hence the `unless`.
       - alert: SinkdLagGrowing
         expr: |
           deriv(topic:sinkd_backlog_records:sum{job=~"sinkd.*"}[15m]) > 0
           and max without (partition) (partition:sinkd_overdue_seconds:max{job=~"sinkd.*"}) > 60
+          unless topic:sinkd_backlog_records:sum{job=~"sinkd.*"}
+            < 0.9 * max_over_time(topic:sinkd_backlog_records:sum{job=~"sinkd.*"}[15m])
         for: 15m
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.topic }} is being written faster than it is delivered."
           runbook_url: docs/runbook.md#sinkdlaggrowing
 
+      # Records can be stamped with past times, so it also takes over a minute's worth of them.
       - alert: SinkdLagHigh
         expr: |
           max without (partition) (
             partition:sinkd_overdue_seconds:max{job=~"sinkd.*"} > 900
             and partition:sinkd_backlog_records:max{job=~"sinkd.*"} > 0
+            unless partition:sinkd_backlog_records:max{job=~"sinkd.*"}
+              < delta(partition:sinkd_durable_offset:max{job=~"sinkd.*"}[5m]) / 5
           )
         for: 15m
         labels: {severity: warning}

@@ -6,9 +6,10 @@ use std::time::{Duration, Instant};
 use tokio::task::spawn_blocking;
 
 use super::first_start;
-use crate::kafka::{Catalog, KafkaError, describe_error};
+use crate::kafka::{Catalog, KafkaError, TopicPartition, describe_error};
 use crate::observe::{KAFKA, metrics};
 use crate::task::Shared;
+use crate::words::many;
 
 const RETRY: Duration = Duration::from_secs(1);
 
@@ -20,8 +21,8 @@ pub(super) async fn run(shared: Arc<Shared>) -> anyhow::Result<()> {
     let show = |cause, detail| shared.status.trouble(KAFKA.into(), cause, detail);
     loop {
         let looker = shared.clone();
-        let catalog = match spawn_blocking(move || look(&looker)).await? {
-            Ok(catalog) => Arc::new(catalog),
+        let (catalog, unanswered) = match spawn_blocking(move || look(&looker)).await? {
+            Ok((catalog, unanswered)) => (Arc::new(catalog), unanswered),
             Err(error) => {
                 let (brokers, error) =
                     (shared.config.kafka.brokers.join(","), describe_error(&error));
@@ -36,6 +37,7 @@ pub(super) async fn run(shared: Arc<Shared>) -> anyhow::Result<()> {
         _troubles = Vec::from_iter(
             (!catalog.problems.is_empty()).then(|| show("topics", catalog.problems.join(". "))),
         );
+        _troubles.extend(unanswered.map(|detail| show("leaders", detail)));
         // The tasks join the group only once they have a catalog.
         if !started && let Err(error) = first_start::choose_position(&shared, &catalog).await {
             _troubles.push(show(
@@ -56,19 +58,24 @@ pub(super) async fn run(shared: Arc<Shared>) -> anyhow::Result<()> {
     }
 }
 
-fn look(shared: &Shared) -> Result<Catalog, KafkaError> {
+/// With what is wrong, if some owned partition's end could not be read.
+fn look(shared: &Shared) -> Result<(Catalog, Option<String>), KafkaError> {
     let earlier = shared.catalog.borrow().clone();
     let catalog = Catalog::discover(&shared.admin, &shared.config, &earlier)?;
-    let mut owned: Vec<_> =
-        shared.status.tasks().into_iter().flatten().map(|partition| partition.name).collect();
-    owned.retain(|name| {
-        catalog.topics.get(&name.topic).is_some_and(|entry| entry.topic.has_leader(name.partition))
+    let owned = shared.status.tasks().into_iter().flatten().map(|partition| partition.name);
+    let mut owned: Vec<_> = owned.filter(|name| catalog.topics.contains_key(&name.topic)).collect();
+    let leader_of =
+        |name: &TopicPartition| catalog.topics[&name.topic].topic.leader(name.partition);
+    let logs = shared.admin.logs_by_leader(&owned, leader_of);
+    owned.retain(|name| !logs.contains_key(name));
+    shared.status.set_logs(logs);
+    let unanswered = owned.iter().min().map(|first| {
+        let why = leader_of(first).map_or("has no leader".into(), |id| {
+            format!("is on broker {id}, which does not answer")
+        });
+        format!("the lag of {} is unknown; {first} {why}", many(owned.len(), "partition"))
     });
-    // Lag goes by the last ends that could be read.
-    if let Ok(logs) = shared.admin.logs(&owned) {
-        shared.status.set_logs(logs);
-    }
-    Ok(catalog)
+    Ok((catalog, unanswered))
 }
 
 fn announce_new_topics(earlier: &Catalog, catalog: &Catalog) {

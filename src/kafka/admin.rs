@@ -38,13 +38,17 @@ impl fmt::Display for TopicPartition {
 pub(crate) struct Topic {
     pub identity: Identity,
     pub partitions: Vec<TopicPartition>,
-    /// Partitions that no broker can answer for just now.
-    leaderless: Vec<i32>,
+    /// Partitions that no broker can answer for just now are left out.
+    leaders: HashMap<i32, i32>,
 }
 
 impl Topic {
     pub fn has_leader(&self, partition: i32) -> bool {
-        (partition as usize) < self.partitions.len() && !self.leaderless.contains(&partition)
+        self.leader(partition).is_some()
+    }
+
+    pub fn leader(&self, partition: i32) -> Option<i32> {
+        self.leaders.get(&partition).copied()
     }
 }
 
@@ -109,11 +113,10 @@ impl Admin {
                     .iter()
                     .map(|&(partition, _)| TopicPartition { topic: topic.clone(), partition })
                     .collect(),
-                leaderless: found
+                leaders: found
                     .partitions
                     .iter()
-                    .filter(|(_, led)| !led)
-                    .map(|&(partition, _)| partition)
+                    .filter_map(|&(partition, leader)| Some((partition, leader?)))
                     .collect(),
             });
             (topic, description)
@@ -180,6 +183,26 @@ impl Admin {
             }
         }
         Ok(offsets)
+    }
+
+    /// As [`Self::logs`], but a broker that can't be reached takes only its own partitions away.
+    pub fn logs_by_leader(
+        &self,
+        partitions: &[TopicPartition],
+        leader_of: impl Fn(&TopicPartition) -> Option<i32>,
+    ) -> HashMap<TopicPartition, Range<i64>> {
+        let mut by_leader = BTreeMap::<_, Vec<_>>::new();
+        // One partition without a leader would make the look-up time out for all.
+        for (leader, name) in partitions.iter().filter_map(|name| Some((leader_of(name)?, name))) {
+            by_leader.entry(leader).or_default().push(name.clone());
+        }
+        let led: Vec<_> = by_leader.values().flatten().cloned().collect();
+        match self.logs(&led) {
+            Err(_) if by_leader.len() > 1 => {
+                by_leader.values().flat_map(|names| self.logs(names).unwrap_or_default()).collect()
+            }
+            logs => logs.unwrap_or_default(),
+        }
     }
 
     /// Whether the group has an offset for any topic at all.

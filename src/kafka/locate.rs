@@ -28,11 +28,8 @@ impl Admin {
         let names: BTreeSet<&str> = partitions.iter().map(|name| &*name.topic).collect();
         let topics = self.describe(&Vec::from_iter(names))?;
         let topic_of = |name: &TopicPartition| topics.get(&name.topic)?.as_ref().ok();
-        // One partition without a leader would make the look-up time out for all.
-        let has_leader = |name: &&TopicPartition| {
-            topic_of(name).is_some_and(|topic| topic.has_leader(name.partition))
-        };
-        let led: Vec<_> = partitions.iter().filter(has_leader).cloned().collect();
+        let leader_of = |name: &TopicPartition| topic_of(name)?.leader(name.partition);
+        let led: Vec<_> = partitions.iter().filter(|it| leader_of(it).is_some()).cloned().collect();
 
         let mut commits = self.committed(&led)?;
         if led
@@ -42,7 +39,7 @@ impl Admin {
             commits.extend(self.committed(&catalog.partitions())?);
         }
         // After the commits, so that none of them can be past an end.
-        let logs = self.logs(&led)?;
+        let logs = self.logs_by_leader(&led, leader_of);
 
         let mut new_tables = HashMap::new();
         let located = logs.into_iter().filter_map(|(name, log)| {

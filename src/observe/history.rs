@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::Load;
 use super::report::Lag;
-use super::totals::Totals;
+use super::totals::{Totals, recent_rejections};
 
 pub(super) const SAMPLE_EVERY: Duration = Duration::from_secs(1);
 
@@ -66,6 +66,8 @@ pub(super) struct Recent {
     pub starting_for: usize,
     /// Seconds of the last minute in which partitions were taken away.
     pub rebalances: usize,
+    /// Tables, each with the rows that Snowflake has lately rejected.
+    pub rejections: Vec<(String, u64)>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -87,6 +89,7 @@ impl Default for Recent {
             behind_for: 0,
             starting_for: 0,
             rebalances: 0,
+            rejections: Vec::new(),
         }
     }
 }
@@ -123,6 +126,7 @@ impl History {
             behind_for: streak(|sample| sample.is_behind),
             starting_for: streak(|sample| sample.is_starting),
             rebalances: pairs.filter(|(a, b)| b.totals.revocations > a.totals.revocations).count(),
+            rejections: recent_rejections(),
         }
     }
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use metrics::{counter, describe_counter, describe_histogram, histogram};
 use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusHandle};
 
-use super::totals::Totals;
+use super::totals::{Totals, add_rejections};
 use crate::config::Target;
 use crate::partition::{Flush, Tally};
 
@@ -155,6 +155,9 @@ pub(crate) fn expired(topic: &Arc<str>, offsets: u64) {
 
 pub(crate) fn rows_rejected(target: &Target, rows: u64) {
     counter!("sinkd_rows_rejected_total", "table" => target.to_string()).increment(rows);
+    if rows > 0 {
+        add_rejections(target.to_string(), rows);
+    }
 }
 
 pub(crate) fn possibly_duplicated(target: &Target, rows: usize) {

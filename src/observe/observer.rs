@@ -21,12 +21,19 @@ pub(crate) struct Observer {
     pub(super) config: Arc<Config>,
     pub(super) status: Arc<Status>,
     budget: Arc<Budget>,
+    pub(super) started: jiff::Timestamp,
     pub(super) history: Mutex<History>,
 }
 
 impl Observer {
     pub fn new(config: Arc<Config>, status: Arc<Status>, budget: Arc<Budget>) -> Arc<Self> {
-        Arc::new(Self { config, status, budget, history: Mutex::default() })
+        Arc::new(Self {
+            config,
+            status,
+            budget,
+            started: jiff::Timestamp::now(),
+            history: Mutex::default(),
+        })
     }
 
     pub(super) fn report(&self) -> Report {
@@ -99,6 +106,7 @@ fn describe(partition: &PartitionStatus, log: Option<&Log>, now_ms: i64) -> Part
         offsets: partition.offsets,
         log: log.map(|log| log.offsets.clone()),
         lag: partition.lag(log, now_ms),
+        behind_transaction: partition.behind_transaction,
         bytes: partition.bytes,
     }
 }

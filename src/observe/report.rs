@@ -125,6 +125,7 @@ pub(crate) struct PartitionReport {
     pub offsets: Option<Positions>,
     pub log: Option<std::ops::Range<i64>>,
     pub lag: Option<Lag>,
+    pub behind_transaction: i64,
     pub bytes: u64,
 }
 

@@ -4,7 +4,7 @@ use std::fmt::{Display, Write};
 
 use super::diagnosis::Cause;
 use super::report::{Figures, PartitionReport, Report};
-use super::{Load, Observer, metrics};
+use super::{KAFKA, Load, Observer, metrics};
 use crate::partition::State;
 
 /// Prometheus's text format.
@@ -16,6 +16,8 @@ pub(super) fn render(observer: &Observer) -> String {
     pipeline(&mut out, &report);
     out.gauge("sinkd_flush_time_seconds", "The setting buffer.flush_time.");
     out.value(&[], observer.config.buffer.flush_time.as_secs_f64());
+    out.gauge("process_start_time_seconds", "When the sink started, since the epoch.");
+    out.value(&[], observer.started.as_second());
     resources(&mut out, &report.figures);
     out.text
 }
@@ -69,6 +71,11 @@ fn partitions(out: &mut Exposition, figures: &Figures) {
             vec![(None, margin.map(|margin| margin as f64))]
         },
     );
+    each(
+        "sinkd_behind_transaction_records",
+        "Offsets held back by a transaction that has been open for 10 seconds.",
+        |partition| vec![(None, Some(partition.behind_transaction as f64))],
+    );
     out.gauge("sinkd_partitions_held", "Partitions that are waiting for a person.");
     out.value(&[], figures.partitions().filter(|each| each.state == State::Held).count());
 }
@@ -107,6 +114,11 @@ fn pipeline(out: &mut Exposition, Report { pipeline, diagnosis, figures }: &Repo
     out.gauge("sinkd_diagnosis", "1 for the cause that limits this process.");
     for cause in Cause::ALL {
         out.value(&[("cause", &cause.name())], u8::from(cause == diagnosis.main.cause));
+    }
+    out.gauge("sinkd_kafka_trouble", "1 while this keeps some lag from being known.");
+    for cause in ["unreachable", "leaders", "topics", "first_start"] {
+        let is_so = figures.troubles.iter().any(|it| it.subject == KAFKA && it.cause == cause);
+        out.value(&[("cause", cause)], u8::from(is_so));
     }
     if let Some(group) = figures.group.as_ref().filter(|group| !group.rebalancing) {
         out.gauge("sinkd_group_tasks", "Members of the whole group.");

@@ -26,6 +26,8 @@ pub(crate) struct PartitionStatus {
     pub bytes: u64,
     pub waits: Waits,
     pub is_named: bool,
+    /// Offsets that a transaction has long been holding back.
+    pub behind_transaction: i64,
 }
 
 /// What a task has done with its time.

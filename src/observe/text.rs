@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use super::diagnosis::{Cause, Finding};
+use super::diagnosis::Finding;
 use super::report::{Figures, Report};
 use crate::words::{bytes, count, many, percent, rate, seconds};
 
@@ -18,7 +18,9 @@ impl Display for Report {
         let catch_up = match diagnosis.catch_up_seconds {
             Some(0) => "no backlog".into(),
             Some(time) => format!("in about {}", seconds(time as f64)),
-            None if figures.rates.arriving.is_none() => "not yet known".into(),
+            None if figures.rates.arriving.is_none() || figures.lag.records() == 0 => {
+                "not known".into()
+            }
             None => "not at these rates".into(),
         };
         writeln!(to, "Catch-up  {catch_up}")?;
@@ -37,7 +39,7 @@ fn finding(to: &mut Formatter<'_>, heading: &str, finding: &Finding) -> fmt::Res
     for (index, line) in finding.evidence.iter().enumerate() {
         writeln!(to, "{:<9} - {line}", if index == 0 { "Evidence" } else { "" })?;
     }
-    if finding.cause != Cause::None {
+    if !finding.evidence.is_empty() {
         writeln!(to, "Advice    {}", finding.advice)?;
     }
     finding.setting.iter().try_for_each(|setting| writeln!(to, "Setting   {setting}"))

@@ -1,7 +1,8 @@
 //! Running counts that the diagnosis needs to read back, which Prometheus's counters don't allow.
 
+use std::collections::BTreeMap;
 use std::ops::Sub;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
@@ -60,4 +61,21 @@ impl Sub for Totals {
             revocations: self.revocations - earlier.revocations,
         }
     }
+}
+
+/// For each table, the rows rejected with no quiet spell between, and when the last was.
+static REJECTIONS: Mutex<BTreeMap<String, (u64, Instant)>> = Mutex::new(BTreeMap::new());
+
+const QUIET_SPELL: Duration = Duration::from_secs(300);
+
+pub(super) fn add_rejections(table: String, rows: u64) {
+    let mut tables = REJECTIONS.lock();
+    let earlier = tables.get(&table).map_or(0, |(rows, _)| *rows);
+    tables.insert(table, (earlier + rows, Instant::now()));
+}
+
+pub(super) fn recent_rejections() -> Vec<(String, u64)> {
+    let mut tables = REJECTIONS.lock();
+    tables.retain(|_, (_, last)| last.elapsed() < QUIET_SPELL);
+    tables.iter().map(|(table, (rows, _))| (table.clone(), *rows)).collect()
 }

@@ -1,7 +1,8 @@
 //! How old a partition's undelivered records are. It keeps one mark for each batch.
 
 use std::collections::VecDeque;
-use std::time::Instant;
+use std::ops::Range;
+use std::time::{Duration, Instant};
 
 use crate::observe::Waits;
 use crate::record::{Record, Timestamp};
@@ -14,6 +15,9 @@ pub(crate) fn written_ms(record: &Record, now_ms: i64) -> i64 {
         _ => now_ms,
     }
 }
+
+/// A transaction that is open for less than this is routine.
+const LONG_TRANSACTION: Duration = Duration::from_secs(10);
 
 struct Mark {
     /// Of the batch's first record.
@@ -29,6 +33,8 @@ pub(super) struct Ages {
     /// Whether the batch that is filling has its mark.
     is_marked: bool,
     last_written_ms: Option<i64>,
+    /// The offset that an open transaction has stopped reading at, and since when.
+    stopped: Option<(i64, Instant)>,
 }
 
 impl Ages {
@@ -58,6 +64,18 @@ impl Ages {
     /// What was not durable will be read again. Until then, its age still holds.
     pub fn rewound(&mut self) {
         self.is_marked = false;
+    }
+
+    /// `withheld` has the offsets that Kafka has and won't yet hand over. Returns their number, once
+    /// the first has been the same for long.
+    pub fn behind_transaction(&mut self, now: Instant, withheld: Option<Range<i64>>) -> i64 {
+        let Some(withheld) = withheld.filter(|offsets| !offsets.is_empty()) else {
+            self.stopped = None;
+            return 0;
+        };
+        self.stopped.take_if(|(offset, _)| *offset != withheld.start);
+        let (_, since) = *self.stopped.get_or_insert((withheld.start, now));
+        if now - since >= LONG_TRANSACTION { withheld.end - withheld.start } else { 0 }
     }
 
     /// Forgets the batches before `durable`.

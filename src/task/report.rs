@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::Task;
+use super::owned::Owned;
 use crate::config::{Config, DestinationKind};
 use crate::kafka::TopicPartition;
 use crate::observe::{PartitionStatus, metrics, sparingly};
@@ -65,7 +66,18 @@ impl Task<'_> {
     }
 
     pub(super) fn publish_status(&mut self) {
+        let (now, member) = (Instant::now(), self.member);
+        // At its end, a partition is short of the high watermark only if a transaction is open.
+        let withheld = |owned: &Owned| {
+            let at = owned.partition.positions();
+            let at = at.filter(|_| owned.at_end && owned.partition.is_fetching())?;
+            Some(at.read..member.known_end(&owned.name))
+        };
         let partitions = self.partitions.iter_mut().map(|owned| PartitionStatus {
+            behind_transaction: {
+                let withheld = withheld(owned);
+                owned.ages.behind_transaction(now, withheld)
+            },
             name: owned.name.clone(),
             state: owned.partition.state(),
             reason: owned.partition.reason().map(str::to_owned),

@@ -2,12 +2,14 @@
 
 use std::time::Duration;
 
+use rdkafka::mocking::MockCoordinator;
+use rdkafka::producer::Producer;
 use serde_json::{Value, json};
 
 use crate::support::emulator::Emulator;
 use crate::support::kafka::{Kafka, free_port, produce_through, producer};
 use crate::support::sink::{Sink, sinkd};
-use crate::support::{Rig, wait_eq, wait_for, wait_until};
+use crate::support::{PATIENCE, Rig, wait_eq, wait_for, wait_until};
 
 /// Waits until `cause` is named, and returns that diagnosis.
 #[track_caller]
@@ -155,6 +157,7 @@ fn late_answers_and_missing_ones_name_a_slow_destination() {
         diagnosis["cause"] == "destination_slow"
             && diagnosis["evidence"].to_string().contains("an append took")
     });
+    assert_eq!(named(&sink, "destination_slow")["setting"], Value::Null);
 }
 
 #[test]
@@ -256,4 +259,49 @@ fn a_frozen_member_that_holds_up_the_group_names_rebalancing() {
     assert_says(&named(&sink, "rebalancing"), "evidence", "a rebalance is under way");
     frozen.signal(libc::SIGCONT);
     named(&sink, "none");
+}
+
+#[test]
+fn a_broker_out_of_reach_is_named_and_hides_only_its_own_partitions() {
+    let mut rig = Rig::new(Kafka::mock_of(2));
+    let (topic, group) = (rig.topic(2), rig.group());
+    let cluster = rig.kafka.mock_cluster().unwrap();
+    cluster.coordinator(MockCoordinator::Group(group), 1).unwrap();
+    for partition in [0, 1] {
+        cluster.partition_leader(&topic, partition, Some(partition + 1)).unwrap();
+    }
+    let sink = rig.start();
+    wait_eq(2, || sink.count_in_state("running"));
+    cluster.broker_round_trip_time(2, Duration::from_secs(600)).unwrap();
+    rig.kafka.produce(&topic, 0..1, 0..10);
+    wait_eq(Some(1), || sink.metric("sinkd_kafka_trouble", &["leaders"]));
+    assert_says(&named(&sink, "fetch"), "evidence", "partition 1 is on broker 2");
+    wait_eq(json!(10), || sink.partition(&topic, 0)["log"]["end"].take());
+}
+
+#[test]
+#[ignore = "needs Apache Kafka"]
+fn records_behind_an_open_transaction_are_counted_and_named() {
+    let (rig, topic, sink) = healthy(Rig::new(Kafka::real()));
+    let writer = producer(&rig.kafka.address, &[("transactional.id", &rig.name)]);
+    writer.init_transactions(PATIENCE).unwrap();
+    writer.begin_transaction().unwrap();
+    produce_through(&writer, &topic, 0..1, 10..11, |_| "{}".into());
+    rig.kafka.produce(&topic, 0..1, 11..60);
+    wait_eq(Some(50), || sink.metric("sinkd_behind_transaction_records", &[]));
+    assert_says(&named(&sink, "fetch"), "evidence", "50 records from offset 10");
+    writer.commit_transaction(PATIENCE).unwrap();
+    named(&sink, "none");
+}
+
+#[test]
+fn rejected_rows_do_not_pass_for_health() {
+    let mut rig = Rig::new(Kafka::any());
+    let topic = rig.topic(1);
+    rig.emulator.fault(json!({"do": "reject_rows"}));
+    rig.kafka.produce(&topic, 0..1, 0..7);
+    let sink = rig.start();
+    wait_until("the rejections", || {
+        sink.status()["diagnosis"]["evidence"].to_string().contains("_T0: 7 rows")
+    });
 }

@@ -384,3 +384,62 @@ tests:
         exp_samples:
           - {labels: '{alertname="SinkdChannelStalls"}', value: 1}
       - {eval_time: 30m, expr: *firing, exp_samples: []}
+
+  - name: old timestamps on a topic that is keeping up
+    interval: 1m
+    input_series:
+      - *up
+      - *short_flush
+      - {series: 'sinkd_lag_records{job="sinkd", instance="a", topic="t", partition="0", stage="unconfirmed"}', values: 20x180}
+      - {series: 'sinkd_lag_seconds{job="sinkd", instance="a", topic="t", partition="0"}', values: 3600x180}
+      - {series: 'sinkd_offset{job="sinkd", instance="a", topic="t", partition="0", stage="durable"}', values: 0+6000x180}
+    promql_expr_test:
+      - *never
+
+  - name: lag that shrinks after ten minutes of rising
+    interval: 1m
+    input_series:
+      - *up
+      - *short_flush
+      - {series: 'sinkd_lag_records{job="sinkd", instance="a", topic="t", partition="0", stage="unread"}', values: 0+6000x10 58000-2000x29 0x139}
+      - {series: 'sinkd_lag_seconds{job="sinkd", instance="a", topic="t", partition="0"}', values: 0+60x10 580-20x29 0x139}
+      - {series: 'sinkd_offset{job="sinkd", instance="a", topic="t", partition="0", stage="durable"}', values: 0+1x10 8000+8000x169}
+    promql_expr_test:
+      - *never
+
+  - name: one restart, and later a crash loop
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'process_start_time_seconds{job="sinkd", instance="a"}', values: 1x9 2x49 3x3 4x3 5x3}
+    promql_expr_test:
+      - {eval_time: 65m, expr: *firing, exp_samples: []}
+      - eval_time: 70m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="SinkdRestarting"}', value: 1}
+
+  - name: a leader's election, and later a broker out of reach
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'sinkd_kafka_trouble{job="sinkd", instance="a", cause="leaders"}', values: 0 1 0x17 1x10}
+    promql_expr_test:
+      - {eval_time: 7m, expr: *firing, exp_samples: []}
+      - eval_time: 27m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="SinkdKafkaUnreadable"}', value: 1}
+
+  - name: long transactions that end, and then one that hangs
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'sinkd_behind_transaction_records{job="sinkd", instance="a", topic="t", partition="0"}', values: 500x70}
+      - {series: 'sinkd_offset{job="sinkd", instance="a", topic="t", partition="0", stage="durable"}', values: 0+500x40 20000x30}
+    promql_expr_test:
+      - {eval_time: 40m, expr: *firing, exp_samples: []}
+      - eval_time: 65m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="SinkdOpenTransaction", topic="t"}', value: 1}

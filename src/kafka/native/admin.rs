@@ -13,8 +13,8 @@ use crate::kafka::ErrorCode;
 pub(in crate::kafka) struct Description {
     /// Empty on brokers that have no topic ids.
     pub id: String,
-    /// Each partition, and whether it has a leader.
-    pub partitions: Vec<(i32, bool)>,
+    /// Each partition, and its leader if it has one.
+    pub partitions: Vec<(i32, Option<i32>)>,
 }
 
 type Described = (String, Result<Description, ErrorCode>);
@@ -137,7 +137,7 @@ unsafe fn read(topic: *const sys::rd_kafka_TopicDescription_t) -> Described {
             let leader = sys::rd_kafka_TopicPartitionInfo_leader(partition);
             (
                 sys::rd_kafka_TopicPartitionInfo_partition(partition),
-                !leader.is_null() && sys::rd_kafka_Node_id(leader) >= 0,
+                (!leader.is_null()).then(|| sys::rd_kafka_Node_id(leader)).filter(|id| *id >= 0),
             )
         });
         (name, Ok(Description { id: spell_id(halves), partitions: partitions.collect() }))

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::group::mind_the_ceiling;
 use super::{Cause, Facts, Finding};
 use crate::observe::report::TaskReport;
 use crate::words;
@@ -45,7 +46,7 @@ pub(super) fn memory(facts: &Facts) -> Option<Finding> {
     let is_short = task.blocked >= BLOCKED_TASK || pauses > 0;
     (facts.is_behind() && is_short && !is_starved(facts)).then(|| {
         let advice = "Raise buffer.memory, and the container's limit with it, so that more \
-                      requests can be in flight; or add pods. More tasks will not help.";
+                      requests can be in flight. More tasks will not help.";
         let (share, window) = (words::percent(task.blocked), facts.window());
         Finding::new(Cause::Memory, "Reading waits for memory.", advice)
             .evidence([
@@ -80,14 +81,16 @@ pub(super) fn cpu(facts: &Facts) -> Option<Finding> {
     let finding = if is_starved(facts) {
         let advice = "Add pods, or give this one more CPU. More tasks in it will not help.";
         let wait = facts.recent.core_wait;
-        Finding::new(Cause::Cpu, "The process has no CPU to spare.", advice).evidence(
+        let finding = Finding::new(Cause::Cpu, "The process has no CPU to spare.", advice);
+        mind_the_ceiling(facts, finding).evidence(
             (wait >= CONTENDED).then(|| format!("{wait:.1} threads wait for a core, on average")),
         )
     } else if task.busy < BUSY_TASK {
         return None;
     } else if task.partitions.len() > 1 {
         let advice = "A task is one thread. Raise kafka.tasks, or add pods.";
-        Finding::new(Cause::Cpu, "A task is working flat out.", advice).setting("kafka.tasks")
+        let finding = Finding::new(Cause::Cpu, "A task is working flat out.", advice);
+        mind_the_ceiling(facts, finding.setting("kafka.tasks"))
     } else {
         let advice = "A partition is read by one thread, so more tasks or pods will not help. \
                       Add partitions, or spread the keys more evenly.";
@@ -112,7 +115,7 @@ pub(super) fn fetch(facts: &Facts) -> Option<Finding> {
         cpu_in_use(facts),
     ];
     let finding = Finding::new(Cause::Fetch, "Kafka is slow to hand over records.", advice);
-    Some(finding.evidence(evidence).setting("kafka.tasks"))
+    Some(mind_the_ceiling(facts, finding.evidence(evidence).setting("kafka.tasks")))
 }
 
 pub(super) fn buffering(facts: &Facts) -> Option<Finding> {

@@ -125,9 +125,11 @@ fn slow_appends(facts: &Facts) -> Option<Finding> {
         false => mean >= SLOW_APPEND && waiting.elastic.max(waiting.named) >= SLOW_APPEND,
     };
     is_limit.then(|| {
-        let remedy = match is_named {
-            true => "A named channel takes one append at a time, so add partitions",
-            false => "More pods or a larger buffer.memory keep more requests in flight",
+        let (remedy, setting) = match (facts.is_behind(), is_named) {
+            (false, _) => ("The sink keeps up, so this lag is latency alone", None),
+            (_, true) => ("A named channel takes one append at a time, so add partitions", None),
+            _ if in_flight >= MANY_IN_FLIGHT => ("More pods keep more requests in flight", None),
+            _ => ("A larger buffer.memory keeps more requests in flight", Some("buffer.memory")),
         };
         let advice = format!(
             "{remedy}; more tasks will not help. Check the network, and that sinkd runs in the \
@@ -139,7 +141,7 @@ fn slow_appends(facts: &Facts) -> Option<Finding> {
             words::duration(mean),
             facts.window()
         )]);
-        if is_named { finding } else { finding.setting("buffer.memory") }
+        Finding { setting: setting.map(Into::into), ..finding }
     })
 }
 
@@ -175,5 +177,17 @@ fn slow_start(facts: &Facts) -> Option<Finding> {
                       higher named.parallel_opens.";
         Finding::new(Cause::DestinationSlow, "Partitions are slow to start.", advice)
             .examples(starting)
+    })
+}
+
+/// These make no lag, so no cause fits, but the sink must not pass for healthy.
+pub(super) fn rejections(facts: &Facts) -> Option<Finding> {
+    let tables = facts.recent.rejections.iter();
+    let tables = tables.map(|(table, rows)| format!("{table}: {}", words::many(*rows, "row")));
+    (tables.len() > 0).then(|| {
+        let advice = "They count as delivered. The log has Snowflake's message, and \
+                      ERROR_TABLE(<table>) the rows; `sinkd verify` lists their offsets.";
+        let summary = "Snowflake has rejected rows in the last 5 minutes, after accepting them.";
+        Finding::new(Cause::None, summary, advice).examples(tables)
     })
 }

@@ -22,6 +22,12 @@ pub(super) fn kafka_away(facts: &Facts) -> Option<Finding> {
         let finding = Finding::new(Cause::Fetch, "Kafka cannot be reached.", advice);
         return Some(finding.evidence([trouble.detail.clone()]).setting("kafka.brokers"));
     }
+    if let Some(trouble) = kafka_trouble(facts, "leaders") {
+        let advice = "Check that broker, and the route from here to its advertised address. The \
+                      lag shown for its partitions goes by the last ends that could be read.";
+        let finding = Finding::new(Cause::Fetch, "Some partitions cannot be reached.", advice);
+        return Some(finding.evidence([trouble.detail.clone()]));
+    }
     if let Some(trouble) = kafka_trouble(facts, "first_start") {
         let advice = "Run `sinkd check`. The tasks join the group once this is settled.";
         let finding = Finding::new(Cause::Fetch, "The first start is held up.", advice);
@@ -37,6 +43,23 @@ pub(super) fn missing_topics(facts: &Facts) -> Option<Finding> {
     let advice = format!("Create the topic, grant the right to read it, or correct {key}.");
     let finding = Finding::new(Cause::Fetch, "A topic cannot be read.", advice);
     Some(finding.evidence([trouble.detail.clone()]).setting(key))
+}
+
+pub(super) fn open_transactions(facts: &Facts) -> Option<Finding> {
+    let stuck = facts.figures.partitions().filter(|each| each.behind_transaction > 0);
+    let stuck = stuck.map(|partition| {
+        let waiting = words::many(partition.behind_transaction, "record");
+        let at = partition.offsets.map_or(0, |at| at.read);
+        format!("{} has {waiting} from offset {at} on that cannot be read yet", partition.name())
+    });
+    let stuck: Vec<_> = stuck.collect();
+    (!stuck.is_empty()).then(|| {
+        let advice = "Kafka holds back everything after an open transaction until its producer \
+                      commits or aborts it, or it times out. `kafka-transactions.sh find-hanging` \
+                      finds one that never will. Nothing in sinkd would help.";
+        Finding::new(Cause::Fetch, "A producer's transaction is still open.", advice)
+            .examples(stuck)
+    })
 }
 
 pub(super) fn held(facts: &Facts) -> Option<Finding> {
@@ -125,6 +148,28 @@ pub(super) fn idle_tasks(facts: &Facts) -> Option<(Finding, bool)> {
     let setting = if idleness.is_avoidable { "kafka.assignor" } else { "kafka.tasks" };
     let finding = Finding::new(Cause::IdleTasks, idleness.summary, idleness.advice);
     Some((finding.evidence(evidence).setting(setting), idleness.is_avoidable))
+}
+
+/// For a finding whose advice is more tasks or pods: says so first if they would get no work.
+pub(super) fn mind_the_ceiling(facts: &Facts, finding: Finding) -> Finding {
+    let members = facts.figures.group.as_ref().map(|group| group.members.len());
+    let members = members.unwrap_or(facts.figures.tasks.len());
+    let (total, widest) = (facts.topics.iter().sum(), facts.topics.iter().copied().max());
+    let is_range = facts.config.kafka.assignor == Assignor::Range;
+    let (first, setting) = match widest {
+        Some(widest) if is_range && members >= widest && total > widest => (
+            format!(
+                "Under the range assignor any task past {widest} is idle, so first stop every copy \
+                 and set kafka.assignor = \"cooperative\"."
+            ),
+            Some("kafka.assignor".into()),
+        ),
+        Some(_) if members >= total => {
+            ("Any further task would be idle, so first add partitions.".into(), None)
+        }
+        _ => return finding,
+    };
+    Finding { advice: format!("{first} {}", finding.advice), setting, ..finding }
 }
 
 struct Idleness {

@@ -180,11 +180,17 @@ pub(super) fn diagnose(facts: &Facts) -> Diagnosis {
     let (idle_limit, idle_waste) = if facts.is_behind() { (idle, None) } else { (None, idle) };
     let cpu = capacity::cpu(facts);
     let fetch = capacity::fetch(facts).filter(|_| !is_explained(&findings) && cpu.is_none());
-    findings.extend([idle_limit, cpu, fetch, capacity::buffering(facts)].into_iter().flatten());
+    findings.extend(
+        [idle_limit, cpu, fetch, group::open_transactions(facts), capacity::buffering(facts)]
+            .into_iter()
+            .flatten(),
+    );
+    let mut rejections = destination::rejections(facts);
     if findings.is_empty() && is_avoidable != Some(true) {
-        findings.push(no_limit(facts));
+        findings.push(rejections.take().unwrap_or_else(|| no_limit(facts)));
     }
-    let notes = [idle_waste, group::missing_topics(facts), capacity::early_flushes(facts)];
+    let notes =
+        [idle_waste, rejections, group::missing_topics(facts), capacity::early_flushes(facts)];
     for note in notes.into_iter().flatten() {
         if findings.iter().all(|finding| finding.cause != note.cause) {
             findings.push(note);
@@ -207,6 +213,10 @@ fn catch_up(facts: &Facts, cause: Cause) -> Option<u64> {
     let Figures { lag, rates, .. } = facts.figures;
     let backlog = lag.unread + lag.unconfirmed;
     let is_by_design = matches!(cause, Cause::None | Cause::Buffering | Cause::IdleTasks);
+    // What is waiting in Kafka can't be counted.
+    if cause == Cause::Fetch && !facts.is_behind() {
+        return None;
+    }
     if backlog == 0 || (is_by_design && facts.recent.behind_for == 0) {
         return Some(0);
     }

@@ -118,3 +118,14 @@ fn the_assignor_is_blamed_only_when_another_would_help() {
     assert!(advice(Range, &[1, 1, 0], &[2]).contains("more tasks than its 2 partitions"));
     assert_eq!(advice(Cooperative, &[2; 6], &[2; 6]), "");
 }
+
+#[test]
+fn more_tasks_are_not_advised_where_they_would_be_idle() {
+    let setting = |settings, group: &[usize]| {
+        let case = Case::behind().with_group(group).with(|case| case.settings = settings);
+        case.diagnose().main.setting
+    };
+    assert_eq!(setting("", &[6, 6]).as_deref(), Some("kafka.tasks"));
+    assert_eq!(setting("assignor = 'range'", &[6, 6]).as_deref(), Some("kafka.assignor"));
+    assert_eq!(setting("", &[1; 12]), None);
+}

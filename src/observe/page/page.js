@@ -4,13 +4,15 @@ const LISTED_PARTITIONS = 50;
 // Flushes make deliveries come in bursts, so the chart averages this many seconds.
 const SMOOTHING = 5;
 const STAGES = ["unread", "buffered", "unconfirmed"];
-const TONES = { none: "good", destination_down: "bad", held: "bad" };
+const TONES = { destination_down: "bad", held: "bad" };
 
 const byId = (id) => document.getElementById(id);
 const records = (lag) => STAGES.reduce((sum, stage) => sum + (lag?.[stage] ?? 0), 0);
 const cell = (...children) => element("td", "", ...children);
 const number = (text) => element("td", "number", text);
 const withCode = (text) => text.split("`").map((part, at) => (at % 2 ? element("code", "", part) : part));
+const isFine = ({ cause, evidence }) => cause === "none" && evidence.length === 0;
+const tone = (finding) => (isFine(finding) ? "good" : (TONES[finding.cause] ?? "warn"));
 const badge = (tone, text) => element("span", `badge ${tone}`, text);
 
 // `parts` are pairs of a name and a share of the whole width.
@@ -24,17 +26,19 @@ function bar(parts, title) {
 }
 
 function showDiagnosis(diagnosis) {
-  const describe = ({ cause, summary, evidence, advice, setting }) => {
-    const title = element("h2", "", badge(TONES[cause] ?? "warn", cause === "none" ? "ok" : cause), summary);
+  const describe = (finding) => {
+    const { cause, summary, evidence, advice, setting } = finding;
+    const label = isFine(finding) ? "ok" : cause.replace("none", "note");
+    const title = element("h2", "", badge(tone(finding), label), summary);
     const facts = element("ul", "", ...evidence.map((line) => element("li", "", line)));
     const change = setting ? [element("div", "", "Setting: ", element("code", "", setting))] : [];
     const remedy = element("div", "", ...withCode(advice), ...change);
-    return element("div", "finding", title, ...(cause === "none" ? [] : [facts, remedy]));
+    return element("div", "finding", title, ...(isFine(finding) ? [] : [facts, remedy]));
   };
   const card = byId("diagnosis");
   // So that the advice can be selected and copied.
   if (!getSelection().isCollapsed && card.contains(getSelection().anchorNode)) return;
-  card.className = `card ${TONES[diagnosis.cause] ?? "warn"}`;
+  card.className = `card ${tone(diagnosis)}`;
   card.replaceChildren(...[diagnosis, ...diagnosis.also].map(describe));
 }
 
@@ -42,7 +46,7 @@ function showTiles({ lag, rates, cpu, memory, diagnosis }) {
   const time = diagnosis.catch_up_seconds;
   let catchUp = [seconds(time ?? 0), "at these rates"];
   if (time === 0) catchUp = ["0 s", "no backlog"];
-  if (time === null) catchUp = rates.arriving === null ? ["…", "measuring"] : ["Never", "at these rates"];
+  if (time === null) catchUp = rates.arriving === null || !records(lag) ? ["?", "not known"] : ["Never", "at these rates"];
   const tiles = [
     ["Lag", whole(records(lag)), "records not yet durable"],
     ["Oldest record", seconds(lag.seconds), "since it was written"],

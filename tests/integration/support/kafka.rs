@@ -62,8 +62,12 @@ impl Kafka {
     }
 
     pub fn mock() -> Self {
+        Self::mock_of(1)
+    }
+
+    pub fn mock_of(brokers: u8) -> Self {
         let producer: BaseProducer =
-            ClientConfig::new().set("test.mock.num.brokers", "1").create().unwrap();
+            ClientConfig::new().set("test.mock.num.brokers", brokers.to_string()).create().unwrap();
         // SAFETY: the client is live, and was made with a mock cluster.
         unsafe {
             let cluster =
