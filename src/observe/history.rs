@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use serde::Serialize;
 
 use super::Load;
+use super::process::Threads;
 use super::report::Lag;
 use super::totals::{Totals, recent_rejections};
 
@@ -20,13 +21,16 @@ const WINDOW: usize = 10;
 /// Samples in which repeated rebalances are counted.
 const REBALANCE_WINDOW: usize = 60;
 
-/// All but the lag and the flags count from the start of the process.
+/// The share of its time for which a thread that is the limit is running or ready to.
+const ALWAYS_READY: f64 = 0.75;
+
+/// All but the flags count from the start of the process.
 pub(super) struct Sample {
     pub at: Instant,
     pub totals: Totals,
     pub cpu_seconds: f64,
     /// Measured only while behind.
-    pub core_wait: Option<Duration>,
+    pub threads: Option<Threads>,
     pub loads: Vec<Load>,
     /// Offsets that became durable.
     pub delivered: u64,
@@ -55,7 +59,7 @@ pub(super) struct Recent {
     pub totals: Totals,
     /// Cores in use.
     pub cpu: f64,
-    /// Threads that were ready and had no core, on average.
+    /// Of the threads that nearly always had work, the most time that one went without a core.
     pub core_wait: f64,
     pub tasks: Vec<TaskShares>,
     /// Offsets a second.
@@ -111,16 +115,13 @@ impl History {
         let streak = |holds: fn(&Sample) -> bool| {
             self.samples.iter().rev().take_while(|sample| holds(sample)).count()
         };
-        let waited = window.iter().map_while(|sample| Some((sample, sample.core_wait?))).last();
-        let core_wait = waited.zip(last.core_wait).map_or(0.0, |((since, before), after)| {
-            after.saturating_sub(before).as_secs_f64() / seconds(since, last)
-        });
+        let first_behind = window.iter().take_while(|sample| sample.threads.is_some()).last();
         let pairs = self.samples.iter().zip(self.samples.iter().skip(1));
         Recent {
             seconds: seconds(first, last),
             totals: last.totals - first.totals,
             cpu: (last.cpu_seconds - first.cpu_seconds) / seconds(first, last),
-            core_wait,
+            core_wait: first_behind.and_then(|since| core_wait(since, last)).unwrap_or(0.0),
             tasks: first.loads.iter().zip(&last.loads).map(shares).collect(),
             delivered: (last.delivered - first.delivered) as f64 / seconds(first, last),
             behind_for: streak(|sample| sample.is_behind),
@@ -134,6 +135,17 @@ impl History {
 /// Never zero.
 fn seconds(from: &Sample, to: &Sample) -> f64 {
     (to.at - from.at).as_secs_f64().max(0.001)
+}
+
+/// A thread that mostly sleeps is not the limit, however late it is woken.
+fn core_wait(from: &Sample, to: &Sample) -> Option<f64> {
+    let (before, after, span) = (from.threads.as_ref()?, to.threads.as_ref()?, seconds(from, to));
+    let waits = after.iter().filter_map(|(id, after)| {
+        let before = before.get(id)?;
+        let waiting = (after.waiting - before.waiting) / span;
+        (waiting + (after.running - before.running) / span >= ALWAYS_READY).then_some(waiting)
+    });
+    waits.reduce(f64::max)
 }
 
 fn shares((before, after): (&Load, &Load)) -> TaskShares {

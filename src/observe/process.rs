@@ -1,15 +1,27 @@
 //! What the operating system says of this process. Only Linux answers it all.
 
-use std::time::Duration;
+use std::collections::HashMap;
+use std::ffi::OsString;
 
-/// How long its living threads have been ready to run with no core to run on, as under a CPU
-/// limit or beside a busy neighbour. Reads a file for each thread.
-pub(super) fn time_waiting_for_a_core() -> Option<Duration> {
-    let waits = std::fs::read_dir("/proc/self/task").ok()?.filter_map(|thread| {
-        let figures = std::fs::read_to_string(thread.ok()?.path().join("schedstat")).ok()?;
-        figures.split(' ').nth(1)?.parse::<u64>().ok()
+/// Seconds since a thread started.
+#[derive(Clone, Copy)]
+pub(super) struct ThreadTimes {
+    pub running: f64,
+    /// Ready to run with no core to run on, as under a CPU limit or beside a busy neighbour.
+    pub waiting: f64,
+}
+
+pub(super) type Threads = HashMap<OsString, ThreadTimes>;
+
+/// Reads a file for each thread.
+pub(super) fn threads() -> Option<Threads> {
+    let threads = std::fs::read_dir("/proc/self/task").ok()?.flatten().filter_map(|thread| {
+        let figures = std::fs::read_to_string(thread.path().join("schedstat")).ok()?;
+        let mut seconds = figures.split(' ').map(|nanos| Some(nanos.parse::<f64>().ok()? / 1e9));
+        let times = ThreadTimes { running: seconds.next()??, waiting: seconds.next()?? };
+        Some((thread.file_name(), times))
     });
-    waits.reduce(u64::saturating_add).map(Duration::from_nanos)
+    Some(threads.collect())
 }
 
 pub(super) fn resident_bytes() -> Option<u64> {

@@ -61,7 +61,7 @@ impl Sampler {
             at: now,
             totals: Totals::now(),
             cpu_seconds: crate::cpu::process_seconds(),
-            core_wait: is_behind.then(process::time_waiting_for_a_core).flatten(),
+            threads: is_behind.then(process::threads).flatten(),
             loads: tasks.iter().map(|task| task.load).collect(),
             delivered: self.delivered,
             is_behind,

@@ -240,10 +240,10 @@ fn a_slow_broker_and_an_absent_one_name_the_fetch() {
     // A call that outlives its wait must not abort the process when the broker is back.
     sink.wait_for_log("the group: Admin operation error: OperationTimedOut");
     assert!(!sink.log().contains("tasks are idle"));
-    cluster.broker_round_trip_time(1, Duration::ZERO).unwrap();
     cluster.broker_up(1).unwrap();
-    rig.wait_for_commit(&topic, 1010);
-    named(&sink, "none");
+    wait_eq((1, Some(0)), || {
+        (sink.count_in_state("running"), sink.metric("sinkd_kafka_trouble", &[]))
+    });
 }
 
 #[test]

@@ -8,8 +8,8 @@ use crate::observe::report::TaskReport;
 use crate::words;
 
 const FULL_CPU: f64 = 0.85;
-/// Threads that are ready and have no core, on average.
-const CONTENDED: f64 = 0.5;
+/// The share of its time that a busy thread goes without a core.
+const CONTENDED: f64 = 0.3;
 const BUSY_TASK: f64 = 0.75;
 const BLOCKED_TASK: f64 = 0.3;
 
@@ -83,7 +83,8 @@ pub(super) fn cpu(facts: &Facts) -> Option<Finding> {
         let wait = facts.recent.core_wait;
         let finding = Finding::new(Cause::Cpu, "The process has no CPU to spare.", advice);
         mind_the_ceiling(facts, finding).evidence(
-            (wait >= CONTENDED).then(|| format!("{wait:.1} threads wait for a core, on average")),
+            (wait >= CONTENDED)
+                .then(|| format!("a thread waits for a core {} of the time", words::percent(wait))),
         )
     } else if task.busy < BUSY_TASK {
         return None;

@@ -85,7 +85,7 @@ fn full_memory_is_not_blamed_for_what_fills_it() {
     let blocked = || Case::behind().with(|case| case.figures.tasks[0].blocked = 0.8);
     assert_eq!(blocked().causes(), [Cause::Memory]);
     assert_eq!(blocked().with(|case| case.figures.cpu.used = 3.9).causes(), [Cause::Cpu]);
-    assert_eq!(blocked().with(|case| case.recent.core_wait = 1.5).causes(), [Cause::Cpu]);
+    assert_eq!(blocked().with(|case| case.recent.core_wait = 0.5).causes(), [Cause::Cpu]);
     let slow = blocked().with(|case| {
         case.recent.totals.appends_accepted = 10;
         case.recent.totals.append_time = Duration::from_secs(30);
