@@ -40,7 +40,7 @@ enum Action {
         #[arg(long, value_name = "PLACE", allow_negative_numbers = true)]
         to: Place,
 
-        /// Allow a move forward, past records that are then never delivered
+        /// Allow a move past records that are not delivered, and then never will be
         #[arg(long)]
         discard: bool,
 

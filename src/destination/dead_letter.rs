@@ -149,8 +149,12 @@ impl DeadLetters {
     }
 }
 
-/// The topic, partition and offset of the record that a dead letter stands for.
-pub(crate) fn letter_origin<'a>(letter: &Record<'a>) -> Option<(&'a str, i32, i64)> {
+/// The topic, partition and offset of the record that a dead letter stands for, if `pipeline`
+/// wrote it. Another's letter says nothing about this one's table.
+pub(crate) fn letter_origin<'a>(
+    letter: &Record<'a>,
+    pipeline: &str,
+) -> Option<(&'a str, i32, i64)> {
     let headers = letter.headers;
     // From the end, as the record's own headers come first and may have the same names.
     let header = |wanted: &str| {
@@ -160,6 +164,9 @@ pub(crate) fn letter_origin<'a>(letter: &Record<'a>) -> Option<(&'a str, i32, i6
         })?;
         str::from_utf8(value?).ok()
     };
+    if header("connector.name")? != pipeline {
+        return None;
+    }
     Some((header("topic")?, header("partition")?.parse().ok()?, header("offset")?.parse().ok()?))
 }
 

@@ -1,6 +1,5 @@
 //! Sets where the sink resumes.
 
-use std::cmp::Ordering;
 use std::ops::Range;
 
 use anyhow::bail;
@@ -8,55 +7,60 @@ use anyhow::bail;
 use super::commit::{commit, require_empty_group};
 use super::print::or_dash;
 use super::{Pipeline, Place, Standing, print_grid, spell};
-use crate::config::{ConfigError, Start};
+use crate::config::{Config, ConfigError, Start};
 
-enum Effect {
-    None,
-    /// There was no position. These offsets lie before the new one.
-    FirstPosition(Range<i64>),
-    /// The old position was not one of this log's.
-    Replaces,
-    PassesRejectedRows,
-    Repeats(Range<i64>),
-    Discards(Range<i64>),
-    /// The channel's token is further on, so the sink would resume there all the same.
-    Overridden {
-        token: i64,
-    },
+/// What a new position passes without delivering it.
+enum Loss {
+    /// They lie among these offsets.
+    Rejected(Range<i64>),
+    Deleted(Range<i64>),
+    Undelivered(Range<i64>),
 }
 
-impl Effect {
-    fn of(standing: &Standing, target: i64) -> Self {
-        if let Some(token) = standing.token().filter(|&token| token >= target) {
-            return Self::Overridden { token };
-        }
-        let position = match standing.position() {
-            Ok(Some(position)) => position.max(standing.log.start),
-            Ok(None) => return Self::FirstPosition(standing.log.start..target),
-            Err(_) => return Self::Replaces,
-        };
-        match target.cmp(&position) {
-            Ordering::Less => Self::Repeats(target..position),
-            Ordering::Equal if standing.unaccepted_rejection().is_some() => {
-                Self::PassesRejectedRows
-            }
-            Ordering::Equal => Self::None,
-            Ordering::Greater => Self::Discards(position..target),
-        }
+impl Loss {
+    fn of(config: &Config, standing: &Standing, target: i64) -> Vec<Self> {
+        let start = standing.log.start;
+        // Without a position, nothing in the log is known to be delivered.
+        let position = standing.position().unwrap_or(standing.channel.resume_at).unwrap_or(start);
+        let (deleted, undelivered) = (position..start, position.max(start)..target);
+        let losses = [
+            standing.held_among(config).map(Self::Rejected),
+            (!deleted.is_empty()).then_some(Self::Deleted(deleted)),
+            (!undelivered.is_empty()).then_some(Self::Undelivered(undelivered)),
+        ];
+        losses.into_iter().flatten().collect()
     }
 
     fn describe(&self) -> String {
         match self {
-            Self::None => "repeats nothing and discards nothing".into(),
-            Self::FirstPosition(passed) if passed.is_empty() => "starts there".into(),
-            Self::FirstPosition(passed) => format!("starts there, past {}", spell(passed)),
-            Self::Replaces => "replaces an offset that was past the end".into(),
-            Self::PassesRejectedRows => "goes on past rows that Snowflake rejected".into(),
-            Self::Repeats(offsets) => format!("sends {} again", spell(offsets)),
-            Self::Discards(offsets) => format!("never delivers {}", spell(offsets)),
-            Self::Overridden { token } => format!("none: the token is {token}"),
+            Self::Rejected(offsets) => {
+                format!("gives up rows that Snowflake rejected among {}", spell(offsets))
+            }
+            Self::Deleted(offsets) => format!("gives up {}, which Kafka deleted", spell(offsets)),
+            Self::Undelivered(offsets) => format!("never delivers {}", spell(offsets)),
         }
     }
+}
+
+/// The channel's token, if the sink would resume after it all the same.
+fn overriding_token(standing: &Standing, target: i64) -> Option<i64> {
+    standing.token().filter(|&token| token >= target)
+}
+
+fn describe_effect(config: &Config, standing: &Standing, target: i64) -> String {
+    if let Some(token) = overriding_token(standing, target) {
+        return format!("none: the token is {token}");
+    }
+    let change = match standing.position() {
+        Ok(Some(position)) => {
+            (target < position).then(|| format!("sends {} again", spell(&(target..position))))
+        }
+        Ok(None) => Some("starts there".into()),
+        Err(_) => Some("replaces an offset that was past the end".into()),
+    };
+    let losses = Loss::of(config, standing, target);
+    let parts: Vec<_> = change.into_iter().chain(losses.iter().map(Loss::describe)).collect();
+    if parts.is_empty() { "repeats nothing and discards nothing".into() } else { parts.join("; ") }
 }
 
 /// Moves all of the chosen partitions, or none of them.
@@ -83,12 +87,12 @@ pub(crate) async fn reset(
             standing.name.partition.to_string(),
             or_dash(standing.commit()),
             target.to_string(),
-            Effect::of(standing, target).describe(),
+            describe_effect(&pipeline.config, standing, target),
         ]
     });
     print_grid(["TOPIC", "PARTITION", "COMMITTED", "NEW", "EFFECT"], rows);
     for &(standing, target) in &moves {
-        approve(standing, target, may_discard)?;
+        approve(&pipeline.config, standing, target, may_discard)?;
     }
     let is_first_start = standings.iter().all(|standing| standing.committed.is_none());
     if is_first_start && pipeline.config.kafka.start == Start::Latest {
@@ -100,22 +104,42 @@ pub(crate) async fn reset(
     commit(pipeline, &moves, dry_run)
 }
 
-fn approve(standing: &Standing, target: i64, may_discard: bool) -> anyhow::Result<()> {
+fn approve(
+    config: &Config,
+    standing: &Standing,
+    target: i64,
+    may_discard: bool,
+) -> anyhow::Result<()> {
     let name = &standing.name;
-    match Effect::of(standing, target) {
-        Effect::Overridden { token } => bail!(
+    if let Some(token) = overriding_token(standing, target) {
+        bail!(
             "the named channel's token overrides this rewind: {name} would resume after {token}, \
              so nothing was changed. To load those records again, run `sinkd offsets replay {} \
              --from {target} --to {token}`. To make the rewind count, first set generation = {} \
              in a [[route]] for this topic",
             standing.options(),
             standing.route.generation.saturating_add(1)
-        ),
-        Effect::Discards(offsets) if !may_discard => bail!(ConfigError(format!(
-            "offsets {} of {name} are not delivered yet and never would be, so nothing was \
-             changed. Add --discard to give them up, or use `sinkd offsets skip` for a held record",
-            spell(&offsets)
-        ))),
-        _ => Ok(()),
+        );
     }
+    let losses = Loss::of(config, standing, target);
+    // The last, as good records matter most.
+    let Some(loss) = losses.last().filter(|_| !may_discard) else { return Ok(()) };
+    let cause = match loss {
+        Loss::Rejected(offsets) => {
+            format!("Snowflake rejected rows among offsets {} of {name}", spell(offsets))
+        }
+        Loss::Deleted(offsets) => {
+            format!("Kafka deleted offsets {} of {name} before they were delivered", spell(offsets))
+        }
+        Loss::Undelivered(offsets) => {
+            format!("offsets {} of {name} are not delivered yet and never would be", spell(offsets))
+        }
+    };
+    let otherwise = match standing.position() {
+        Ok(Some(_)) => format!("use `sinkd offsets skip {}` if it is held", standing.options()),
+        _ => "reset to earliest, as the group has no position in this log".into(),
+    };
+    bail!(ConfigError(format!(
+        "{cause}, so nothing was changed. Add --discard to give them up, or {otherwise}"
+    )))
 }

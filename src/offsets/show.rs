@@ -5,6 +5,7 @@ use serde_json::json;
 
 use super::print::or_dash;
 use super::{Pipeline, Standing, print_grid, say, spell};
+use crate::config::Config;
 
 #[derive(Serialize)]
 struct Line<'a> {
@@ -20,19 +21,28 @@ struct Line<'a> {
 }
 
 impl<'a> Line<'a> {
-    fn of(standing: &'a Standing) -> Self {
+    fn of(config: &Config, standing: &'a Standing) -> Self {
         let (log, position) = (&standing.log, standing.position());
-        let note = match &position {
-            Err(problem) => Some(problem.clone()),
-            Ok(Some(position)) if *position < log.start => Some(format!(
+        let rejected = standing.held_among(config);
+        let note = match (&position, &rejected) {
+            (Err(problem), _) => Some(problem.clone()),
+            (_, Some(among)) => Some(format!(
+                "held, as Snowflake rejected rows among offsets {}. To go on without them, stop \
+                 sinkd and run `sinkd offsets skip {}`",
+                spell(among),
+                standing.options()
+            )),
+            (Ok(Some(position)), _) if *position < log.start => Some(format!(
                 "Kafka deleted offsets {} before they were delivered",
                 spell(&(*position..log.start))
             )),
-            Ok(Some(position)) if Some(*position) > standing.commit() => Some(format!(
+            (Ok(Some(position)), _) if Some(*position) > standing.commit() => Some(format!(
                 "the channel's token is ahead of the group's offset, so the sink resumes at {position}"
             )),
-            Ok(_) => None,
+            _ => None,
         };
+        // The token has passed the rejected rows, but the sink has not.
+        let position = position.map(|position| rejected.map(|among| among.start).or(position));
         Self {
             topic: &standing.name.topic,
             partition: standing.name.partition,
@@ -53,7 +63,8 @@ pub(crate) async fn show(pipeline: &Pipeline, as_json: bool) -> anyhow::Result<(
         Ok(standings) => (standings, Ok(())),
         Err(error) => (pipeline.standings_without_channels()?, Err(error)),
     };
-    let lines: Vec<_> = standings.iter().map(Line::of).collect();
+    let lines: Vec<_> =
+        standings.iter().map(|standing| Line::of(&pipeline.config, standing)).collect();
     if as_json {
         say(json!({"group": pipeline.config.kafka.group, "partitions": lines}));
         return outcome;

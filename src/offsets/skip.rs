@@ -34,10 +34,10 @@ fn find_obstacle(pipeline: &Pipeline, standing: &Standing) -> anyhow::Result<Obs
     let Standing { name, log, .. } = standing;
     let position = standing.position().map_err(|problem| anyhow!("{name}: {problem}"))?;
     let position = position.unwrap_or(log.start);
-    if let Some(through) = standing.unaccepted_rejection() {
-        let among = spell(&(standing.commit().unwrap_or(0)..through + 1));
-        let description = format!("the rows that Snowflake rejected among offsets {among}");
-        return Ok(Obstacle { description, end: through + 1 });
+    if let Some(among) = standing.rejected_among() {
+        let description =
+            format!("the rows that Snowflake rejected among offsets {}", spell(&among));
+        return Ok(Obstacle { description, end: among.end });
     }
     if position < log.start {
         let description = format!("offsets {}, which Kafka deleted", spell(&(position..log.start)));

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::config::Route;
+use crate::config::{Config, Route, Tolerance};
 use crate::destination::{Source, Stored};
 use crate::kafka::TopicPartition;
 use crate::partition::{Checkpoint, Identity, Stage};
@@ -65,6 +65,16 @@ impl Standing {
     pub fn unaccepted_rejection(&self) -> Option<i64> {
         let through = self.channel.rejected_through.min(self.token());
         through.filter(|&through| Some(through) >= self.commit())
+    }
+
+    /// The offsets that the rows of an unaccepted rejection lie among.
+    pub fn rejected_among(&self) -> Option<Range<i64>> {
+        self.unaccepted_rejection().map(|through| self.commit().unwrap_or(0)..through + 1)
+    }
+
+    /// The same, unless the sink would go on past them by itself.
+    pub fn held_among(&self, config: &Config) -> Option<Range<i64>> {
+        self.rejected_among().filter(|_| config.errors.tolerance != Tolerance::All)
     }
 
     /// A commit of `offset` that keeps what the sink knows about the table and the channel.

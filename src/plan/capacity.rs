@@ -142,6 +142,10 @@ pub(super) struct Needs {
 }
 
 impl Needs {
+    pub fn tasks(&self) -> usize {
+        self.pods.saturating_mul(self.tasks_per_pod)
+    }
+
     pub fn of(
         config: &Config,
         workload: &Workload,

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
+use super::assignment::Assignment;
 use super::capacity::{Limit, TARGET_LOAD};
 use super::units::{bytes, cores, counted, exact, percent, records, seconds, setting};
 use super::{Plan, made_by};
@@ -26,6 +27,7 @@ pub(super) struct Finding {
 pub(super) fn of(plan: &Plan, config: &Config) -> Vec<Finding> {
     let findings = [
         ("no_traffic", no_traffic(plan)),
+        ("assignor", wrong_assignor(plan)),
         ("falls_behind", falls_behind(plan)),
         ("idle_tasks", idle_tasks(plan)),
         ("partitions", too_few_partitions(plan)),
@@ -152,18 +154,47 @@ fn hot_partition(plan: &Plan) -> Option<String> {
     ))
 }
 
-fn too_small(plan: &Plan) -> Option<String> {
+fn has_room(assignment: &Assignment) -> bool {
+    assignment.task_load().max(assignment.pod_load).max(assignment.pipe_load) <= TARGET_LOAD
+}
+
+fn needs_to_grow(plan: &Plan) -> bool {
     let (needs, deployment) = (&plan.needs, plan.deployment);
-    let is_enough =
-        deployment.pods >= needs.pods && deployment.tasks() >= needs.pods * needs.tasks_per_pod;
-    let spread = made_by(&plan.assignments, Assignor::Cooperative);
-    let has_room = spread.task_load().max(spread.pod_load).max(spread.pipe_load) <= TARGET_LOAD;
-    (!is_enough && !has_room).then(|| {
+    let is_enough = deployment.pods >= needs.pods && deployment.tasks() >= needs.tasks();
+    !is_enough && !has_room(made_by(&plan.assignments, Assignor::Cooperative))
+}
+
+/// The size that is advised assumes an assignor that spreads across topics.
+fn wrong_assignor(plan: &Plan) -> Option<String> {
+    if plan.assignor != Assignor::Range || (has_room(plan.assignment()) && !needs_to_grow(plan)) {
+        return None;
+    }
+    // With the partitions that are advised too.
+    let topics = plan.workload.topics.iter().zip(&plan.needs.partitions);
+    let widths = topics.map(|(topic, &needed)| needed.max(topic.partitions.len()));
+    let (widest, all) = (widths.clone().max()?, widths.fold(0, usize::saturating_add));
+    (plan.needs.tasks().min(all) > widest).then(|| {
         format!(
-            "Run {} of {} with kafka.tasks = {}, which leaves room to catch up.",
-            counted(needs.pods, "pod"),
-            cores(deployment.cores_per_pod),
-            needs.tasks_per_pod
+            "First stop every copy of sinkd and set kafka.assignor = \"cooperative\". The traffic \
+             needs {}, and range would use only {}, as it shares out each topic alone.",
+            counted(plan.needs.tasks(), "task"),
+            exact(widest)
+        )
+    })
+}
+
+fn too_small(plan: &Plan) -> Option<String> {
+    needs_to_grow(plan).then(|| {
+        format!(
+            "{} {} of {} with kafka.tasks = {}, which leaves room to catch up.",
+            if wrong_assignor(plan).is_some() {
+                "Once kafka.assignor is changed, run"
+            } else {
+                "Run"
+            },
+            counted(plan.needs.pods, "pod"),
+            cores(plan.deployment.cores_per_pod),
+            plan.needs.tasks_per_pod
         )
     })
 }

@@ -52,6 +52,23 @@ fn more_pods_do_not_help_the_range_assignor_and_another_assignor_does() {
 }
 
 #[test]
+fn advice_that_range_cannot_use_names_the_assignor_first() {
+    let (range, topics) = ("assignor = 'range'", vec![vec![600_000.0; 2]; 6]);
+    for tasks_per_pod in [1, 2, 3] {
+        let plan = plan(range, &topics, Deployment { tasks_per_pod, ..ROOMY });
+        assert!(plan.findings[0].text.contains("set kafka.assignor"));
+        assert!(plan.findings[0].text.contains("needs 12 tasks, and range would use only 2"));
+        assert!(finding(&plan, "size").starts_with("Once kafka.assignor is changed, run 2 pods"));
+    }
+    // Another assignor is set, or would not help the only topic.
+    for (settings, topics) in [("", topics), (range, vec![vec![3e6; 2]])] {
+        let plan = plan(settings, &topics, ROOMY);
+        assert_eq!(finding(&plan, "assignor"), "");
+        assert!(finding(&plan, "size").starts_with("Run "));
+    }
+}
+
+#[test]
 fn static_members_fill_one_pod_before_the_next() {
     let deployment = Deployment { pods: 2, tasks_per_pod: 2, ..ROOMY };
     let pods = |client| {

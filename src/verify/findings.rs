@@ -54,9 +54,17 @@ pub(super) struct Findings<'a> {
 }
 
 impl<'a> Findings<'a> {
-    pub fn new(standing: &'a Standing, asked: Range<i64>, max_ranges: usize) -> Self {
+    pub fn new(standing: &'a Standing, group: &str, asked: Range<i64>, max_ranges: usize) -> Self {
         let (log, position) = (&standing.log, standing.position());
-        let problem = position.clone().err();
+        let problem = match &position {
+            Err(problem) => Some(problem.clone()),
+            // A sink that never ran looks the same as one whose offsets are lost.
+            Ok(None) if !log.is_empty() => Some(format!(
+                "group {group} has no position in it. Check kafka.group; if that is right, the \
+                 offsets expired or the sink has yet to read this log, so start the sink"
+            )),
+            Ok(_) => None,
+        };
         let position = position.ok().flatten().unwrap_or(log.start);
         let start = asked.start.max(log.start);
         let compared = start..asked.end.min(position).max(start);

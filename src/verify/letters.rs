@@ -31,7 +31,7 @@ pub(super) fn find_letters(
     };
     let logs = pipeline.logs(&partitions)?;
     reader.read(&Vec::from_iter(partitions.into_iter().zip(logs)), |_, letter| {
-        if let Some((topic, partition, offset)) = letter_origin(letter)
+        if let Some((topic, partition, offset)) = letter_origin(letter, &pipeline.config.name)
             && *topic == *standings[0].name.topic
             && let Ok(index) = standings.binary_search_by_key(&partition, |one| one.name.partition)
         {

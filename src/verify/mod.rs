@@ -28,14 +28,15 @@ pub(crate) struct Options {
     pub as_json: bool,
 }
 
-/// Fails if anything is missing, or a named route has duplicates.
+/// Fails if anything is missing or can't be compared, or a named route has duplicates.
 pub(crate) async fn verify(pipeline: &Pipeline, options: Options) -> anyhow::Result<()> {
     let standings = pipeline.standings().await?;
     let asked = options.span.ranges(pipeline, &standings)?;
+    let group = &pipeline.config.kafka.group;
     let mut findings: Vec<_> = standings
         .iter()
         .zip(asked)
-        .map(|(standing, asked)| Findings::new(standing, asked, options.max_ranges))
+        .map(|(standing, asked)| Findings::new(standing, group, asked, options.max_ranges))
         .collect();
 
     let (comparer, mut reader) = (Comparer::new(pipeline, options.settle), pipeline.reader()?);

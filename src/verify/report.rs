@@ -45,6 +45,7 @@ pub(super) fn print_text(findings: &[Findings]) {
         "RECORDS",
         "IN TABLE",
         "SKIPPED",
+        "BAD",
         "DEAD LETTERS",
         "MISSING",
         "DUPLICATED",
@@ -57,7 +58,8 @@ pub(super) fn print_text(findings: &[Findings]) {
             spell(&found.compared),
             found.records.to_string(),
             found.in_table.to_string(),
-            (found.tombstones + found.bad.records).to_string(),
+            found.tombstones.to_string(),
+            found.bad.records.to_string(),
             found.dead_lettered.to_string(),
             found.missing.records.to_string(),
             found.duplicated.records.to_string(),
@@ -72,13 +74,32 @@ pub(super) fn print_text(findings: &[Findings]) {
     if !findings.iter().all(Findings::is_ok) {
         return;
     }
-    match records {
-        0 => say("There was nothing to compare: no chosen record lies before the sink's position."),
-        _ => say(format_args!("None of the {records} records compared is missing.")),
-    }
     if duplicated > 0 {
-        say(format_args!("{duplicated} have more than one row, which elastic routes allow."));
+        say(format_args!(
+            "{duplicated} records have more than one row, which elastic routes allow."
+        ));
     }
+    match (records, unaccounted(findings)) {
+        (0, _) => {
+            say("There was nothing to compare: no chosen record lies before the sink's position.")
+        }
+        (_, None) => say(format_args!("None of the {records} records compared is missing.")),
+        (_, Some(unaccounted)) => say(format_args!("{unaccounted}.")),
+    }
+}
+
+/// Nothing records that a bad record was passed on purpose, so it can't be called accounted for.
+fn unaccounted(findings: &[Findings]) -> Option<String> {
+    let records: u64 = findings.iter().map(|found| found.records).sum();
+    let bad: u64 = findings.iter().map(|found| found.bad.records).sum();
+    (bad > 0).then(|| {
+        format!(
+            "Of the {records} records compared, {bad} that the current settings consider bad {} in \
+             neither the table nor the dead-letter topic. Unless tolerated or stepped over, they \
+             are lost: verify with the settings that they were delivered under",
+            if bad == 1 { "is" } else { "are" }
+        )
+    })
 }
 
 fn print_details(found: &Findings) {
@@ -86,7 +107,7 @@ fn print_details(found: &Findings) {
     let lists = [
         ("missing", &found.missing),
         ("duplicated", &found.duplicated),
-        ("skipped as bad", &found.bad),
+        ("bad and absent", &found.bad),
     ];
     for (what, Listed { ranges, unlisted_ranges, .. }) in lists {
         let mut parts: Vec<_> =
@@ -136,9 +157,13 @@ pub(super) fn conclude(config: &Config, findings: &[Findings]) -> anyhow::Result
         ));
     }
     if let unknown @ 1.. = total(|found| found.problem.is_some().into()) {
-        faults.push(format!("{unknown} partitions could not be compared"));
+        faults.push(format!(
+            "{unknown} partitions could not be compared for group {}",
+            config.kafka.group
+        ));
     }
     if !faults.is_empty() {
+        faults.extend(unaccounted(findings));
         bail!(faults.join(". "));
     }
     Ok(())

@@ -12,7 +12,8 @@ pub(super) enum Fate {
     Duplicated,
     /// A tombstone that the route leaves out.
     Skipped,
-    /// It can't become a row, and was tolerated or stepped over.
+    /// The current settings can't make it a row. It may have been tolerated or stepped over, or
+    /// have had a row under earlier settings.
     Bad,
     DeadLettered,
 }

@@ -104,6 +104,8 @@ fn mistakes_name_their_cause_and_change_nothing() {
         ("offsets reset --to yesterday", 2, "or a time such as"),
         ("offsets reset --to 2999-01-01", 2, "is in the future"),
         ("offsets reset --to latest", 2, "offsets 4-9 of T partition 0 are not delivered yet"),
+        ("offsets reset --topic T --partition 1 --to latest", 2, "0-9 of T partition 1 are not"),
+        ("verify --topic T --partition 1", 1, "partition 1: not compared, as group sinkd-"),
         ("offsets replay --topic T --from 3 --to 2", 2, "--from has to come before --to"),
         ("offsets replay --topic T --from 4", 1, "nothing to replay"),
         ("offsets replay --topic T --from 0", 1, "is missing, or hidden from the role"),
@@ -147,6 +149,12 @@ fn a_reset_waits_for_the_sink_to_stop_and_then_goes_by_offset_or_time() {
     deliver(&rig, &topic, 40);
     let again = (25..30).flat_map(|offset| [offset; 2]);
     assert_eq!(rig.landed(&topic), Vec::from_iter((0..25).chain(again).chain(37..40)));
+
+    rig.kafka.produce(&topic, 0..1, 40..50);
+    rig.kafka.delete_records(&topic, 45);
+    run(&rig, "offsets reset --to earliest").expect(2, "Kafka deleted offsets 40-44");
+    run(&rig, "offsets reset --to 47 --discard")
+        .expect(0, "gives up 40-44, which Kafka deleted; never delivers 45-46");
 }
 
 #[test]
@@ -156,7 +164,9 @@ fn a_reset_before_the_first_start_lets_the_table_be_created_and_one_after_it_doe
     let topic = rig.topic(1);
     rig.kafka.produce(&topic, 0..1, 0..10);
     rig.check();
-    run(&rig, "offsets reset --to 6").expect(0, "starts there, past 0-5");
+    run(&rig, "offsets reset --to earliest --dry-run").expect(0, "starts there\n");
+    run(&rig, "offsets reset --to 6").expect(2, "Add --discard");
+    run(&rig, "offsets reset --to 6 --discard").expect(0, "starts there; never delivers 0-5");
     deliver(&rig, &topic, 10);
     assert_eq!(rig.landed(&topic), [6, 7, 8, 9]);
 
@@ -178,7 +188,9 @@ fn a_reset_ends_the_hold_of_an_offset_past_the_end() {
     sink.stop();
     run(&rig, "verify").expect(1, "the group's offset 15 was past the end of the log");
 
-    run(&rig, "offsets reset --to latest").expect(0, "replaces an offset that was past the end");
+    run(&rig, "offsets reset --to latest").expect(2, "or reset to earliest");
+    run(&rig, "offsets reset --to latest --discard")
+        .expect(0, "replaces an offset that was past the end; never delivers 0-9");
     rig.kafka.produce(&topic, 0..1, 10..20);
     let _sink = rig.start();
     rig.expect_exactly(&topic, 0..20);
@@ -299,7 +311,9 @@ fn skip_steps_over_one_bad_record_and_never_over_a_good_one() {
         deliver(&rig, &topic, 5);
         assert_eq!(rig.landed(&topic), [0, 4]);
         run(&rig, "offsets skip").expect(1, "nothing to step over");
-        run(&rig, "verify").expect(0, "skipped as bad 1, 3\n");
+        run(&rig, "verify")
+            .expect(0, "bad and absent 1, 3\n")
+            .expect(0, "2 that the current settings consider bad are in neither the table nor");
         run(&rig, "offsets replay --from 1 --to 3").expect(0, "skipped 3");
     }
 }
@@ -316,7 +330,12 @@ fn skip_steps_over_rejected_rows_and_over_what_retention_took() {
     assert!(sink.wait_for_hold(&topic).contains(&advice));
     sink.stop();
     run(&rig, "verify --settle 0s").expect(1, "missing 1\n").expect(1, "ERROR_TABLE");
-    run(&rig, "offsets reset --to 3 --dry-run").expect(0, "past rows that Snowflake rejected");
+    run(&rig, "offsets show").expect(0, "rejected rows among offsets 0-2").expect(0, &advice);
+    assert_eq!(run(&rig, "offsets show --json").partitions(0)[0]["lag"], 3);
+    run(&rig, "offsets reset --to 3").expect(2, "gives up rows that Snowflake rejected among 0-2");
+    rig.set("errors.tolerance = 'all'");
+    assert_eq!(run(&rig, "offsets show --json").partitions(0)[0]["lag"], 0);
+    rig.set("errors.tolerance =");
 
     rig.kafka.produce(&topic, 0..1, 3..9);
     rig.kafka.delete_records(&topic, 6);

@@ -92,6 +92,10 @@ fn skips_and_dead_letters_are_accounted_for_and_a_letter_that_is_nowhere_is_miss
     // The array would be a row now, but its letter accounts for it.
     rig.set("defaults.layout = 'variant'").check();
     assert_eq!(counts(verify(&rig, "", 0)), ["2", "2", "2", "[]", "[]"]);
+    // A letter accounts for nothing in another pipeline's table.
+    rig.set(&format!("name = 'other'\nkafka.group = '{}'", rig.group()));
+    assert_eq!(counts(verify(&rig, "", 1)), ["2", "2", "0", "[]", "[[2,3]]"]);
+    rig.set(&format!("name = '{}'", rig.name));
 
     rig.set("defaults.layout =\nerrors.dead_letter_topic =").check();
     assert_eq!(counts(verify(&rig, "", 0)), ["2", "2", "0", "[[2,3]]", "[]"]);
@@ -233,7 +237,8 @@ fn times_narrow_it_and_rows_of_deleted_records_or_of_an_earlier_topic_count_for_
     rig.kafka.delete_topic(&topic);
     rig.kafka.create_topic(&topic, 1, &[]);
     rig.kafka.produce_with(&topic, 0..1, 0..10, |offset| format!(r#"{{"NEW":{offset}}}"#));
-    assert_eq!(verify(&rig, "", 0)[0]["pending"], 10);
+    run(&rig, "verify").expect(1, &format!("not compared, as group {} has no", rig.group()));
+    run(&rig, "offsets reset --to latest").expect(2, "Add --discard");
     deliver(&rig, &topic, 10);
     delete_rows(&rig, &topic, "NEW = 7");
     let found = verify(&rig, "", 1).remove(0);
