@@ -85,7 +85,7 @@ fn full_memory_is_not_blamed_for_what_fills_it() {
     let blocked = || Case::behind().with(|case| case.figures.tasks[0].blocked = 0.8);
     assert_eq!(blocked().causes(), [Cause::Memory]);
     assert_eq!(blocked().with(|case| case.figures.cpu.used = 3.9).causes(), [Cause::Cpu]);
-    assert_eq!(blocked().with(|case| case.recent.core_wait = 1.5).causes(), [Cause::Cpu]);
+    assert_eq!(blocked().with(|case| case.recent.core_wait = 0.5).causes(), [Cause::Cpu]);
     let slow = blocked().with(|case| {
         case.recent.totals.appends_accepted = 10;
         case.recent.totals.append_time = Duration::from_secs(30);
@@ -117,4 +117,15 @@ fn the_assignor_is_blamed_only_when_another_would_help() {
     assert!(story.contains("4 of 6 tasks are idle: the range assignor"));
     assert!(advice(Range, &[1, 1, 0], &[2]).contains("more tasks than its 2 partitions"));
     assert_eq!(advice(Cooperative, &[2; 6], &[2; 6]), "");
+}
+
+#[test]
+fn more_tasks_are_not_advised_where_they_would_be_idle() {
+    let setting = |settings, group: &[usize]| {
+        let case = Case::behind().with_group(group).with(|case| case.settings = settings);
+        case.diagnose().main.setting
+    };
+    assert_eq!(setting("", &[6, 6]).as_deref(), Some("kafka.tasks"));
+    assert_eq!(setting("assignor = 'range'", &[6, 6]).as_deref(), Some("kafka.assignor"));
+    assert_eq!(setting("", &[1; 12]), None);
 }
