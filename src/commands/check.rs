@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::path::PathBuf;
 
-use crate::config::{Config, ConfigError};
+use crate::config::{Config, ConfigError, SnowflakeOnly};
 use crate::daemon::preflight::{self, Verdict};
 
 #[derive(clap::Args)]
@@ -11,10 +11,13 @@ pub(super) struct Args {
     /// The settings to try
     #[arg(long, short, value_name = "FILE")]
     config: PathBuf,
+
+    /// Try only the login and this pipe, as `loadgen --to snowflake` needs. Reads only [snowflake]
+    #[arg(long, value_name = "PIPE")]
+    pipe_name: Option<String>,
 }
 
 pub(super) async fn run(args: Args) -> anyhow::Result<()> {
-    let (config, unknown_keys) = Config::load_leniently(&args.config)?;
     let (mut failures, mut mistakes) = (0, 0);
     let mut print = |verdict: Verdict, finding: String| {
         failures += usize::from(verdict >= Verdict::Failed);
@@ -22,10 +25,16 @@ pub(super) async fn run(args: Args) -> anyhow::Result<()> {
         // A reader that has gone away does not change the exit code.
         let _ = writeln!(std::io::stdout(), "{verdict:<4}  {finding}");
     };
-    for problem in unknown_keys {
-        print(Verdict::Misconfigured, problem);
+    if let Some(name) = &args.pipe_name {
+        let config = SnowflakeOnly::load(&args.config)?;
+        preflight::run_for_pipe(&config, &config.pipe(name)?, &mut print).await;
+    } else {
+        let (config, unknown_keys) = Config::load_leniently(&args.config)?;
+        for problem in unknown_keys {
+            print(Verdict::Misconfigured, problem);
+        }
+        preflight::run(config.into(), &mut print).await;
     }
-    preflight::run(config.into(), &mut print).await;
     let summary = format!("{failures} of the checks failed");
     match (failures, mistakes) {
         (0, _) => Ok(()),

@@ -7,17 +7,20 @@ use std::time::Duration;
 
 use clap::value_parser;
 
-use crate::config::{ConfigError, KafkaOnly, check_topic_name};
-use crate::loadgen::{self, KafkaTarget, Load, Rows};
+use crate::config::{ConfigError, KafkaOnly, SnowflakeOnly, check_topic_name};
+use crate::loadgen::{self, KafkaTarget, Load, Rows, SnowflakeTarget, Target};
+
+const DEFAULT_PIPE: &str = "RESORT_SALES_PIPE";
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum To {
     Kafka,
+    Snowflake,
 }
 
 #[derive(clap::Args)]
 pub(super) struct Args {
-    /// The sink's settings. Only name and [kafka] are read
+    /// The sink's settings. Only name and [kafka] are read, or only [snowflake]
     #[arg(long, short, value_name = "FILE")]
     config: PathBuf,
 
@@ -28,6 +31,10 @@ pub(super) struct Args {
     /// The topic to write to, which has to exist [default: the first of kafka.topics]
     #[arg(long, value_name = "NAME")]
     topic: Option<String>,
+
+    /// The pipe to write to, in snowflake.database and .schema [default: RESORT_SALES_PIPE]
+    #[arg(long, value_name = "PIPE")]
+    pipe_name: Option<String>,
 
     /// Bytes of JSON a second over all workers, such as 5000000 or 5MB [default: flat out]
     #[arg(long, value_name = "N", value_parser = parse_rate)]
@@ -80,7 +87,29 @@ fn parse_share(text: &str) -> Result<f64, &'static str> {
 }
 
 impl Args {
-    fn load(&self, config: &KafkaOnly) -> Result<Load, ConfigError> {
+    /// An option that did nothing would leave the user believing that it had.
+    fn refuse_strays(&self) -> Result<(), ConfigError> {
+        let (option, needs) = match self.to {
+            To::Kafka if self.pipe_name.is_some() => ("--pipe-name", "snowflake"),
+            To::Snowflake if self.topic.is_some() => ("--topic", "kafka"),
+            To::Snowflake if self.skew.is_some() => ("--skew", "kafka"),
+            _ => return Ok(()),
+        };
+        Err(ConfigError(format!("{option} is only for --to {needs}; leave it out")))
+    }
+
+    fn rows(
+        &self,
+        load: &Load,
+        objection: impl Fn(&str) -> Option<String>,
+    ) -> Result<Rows, ConfigError> {
+        match &self.sample {
+            Some(path) => Rows::sample(path, objection),
+            None => Ok(Rows::sales(&load.run_id, load.worker_id, self.random_ids)),
+        }
+    }
+
+    fn load(&self, flush_timeout: Duration) -> Result<Load, ConfigError> {
         let Self { worker_id, workers, .. } = *self;
         if worker_id >= workers {
             return Err(ConfigError(format!(
@@ -96,7 +125,7 @@ impl Args {
             bytes_per_second: self.target_bps.map(|total| total as f64 / f64::from(workers)),
             duration: self.duration_seconds.map(|seconds| Duration::from_secs(seconds.into())),
             interval: Duration::from_secs(self.interval_seconds.into()),
-            flush_timeout: config.kafka.drain_timeout,
+            flush_timeout,
         })
     }
 
@@ -110,22 +139,33 @@ impl Args {
 }
 
 pub(super) fn run(args: Args) -> anyhow::Result<()> {
-    let config = KafkaOnly::load(&args.config)?;
-    let load = args.load(&config)?;
-    let rows = match &args.sample {
-        Some(path) => Rows::sample(path)?,
-        None => Rows::sales(&load.run_id, load.worker_id, args.random_ids),
-    };
+    args.refuse_strays()?;
     super::block_on(1, async {
-        let (signal, stop) = (super::stop_requested()?, Arc::new(AtomicBool::new(false)));
-        let stopper = stop.clone();
-        tokio::spawn(async move {
-            signal.await;
-            stopper.store(true, Relaxed);
-        });
-        let run = move || match args.to {
-            To::Kafka => loadgen::run(&load, rows, args.kafka_target(&config)?, &stop),
-        };
-        tokio::task::spawn_blocking(run).await?
+        match args.to {
+            To::Kafka => {
+                let config = KafkaOnly::load(&args.config)?;
+                let load = args.load(config.kafka.drain_timeout)?;
+                let rows = args.rows(&load, |_| None)?;
+                send(load, rows, args.kafka_target(&config)?).await
+            }
+            To::Snowflake => {
+                let config = SnowflakeOnly::load(&args.config)?;
+                let pipe = config.pipe(args.pipe_name.as_deref().unwrap_or(DEFAULT_PIPE))?;
+                let target = SnowflakeTarget::new(&config, pipe)?;
+                let load = args.load(target.flush_timeout())?;
+                let rows = args.rows(&load, |record| target.objection_to(record))?;
+                send(load, rows, target).await
+            }
+        }
     })
+}
+
+async fn send(load: Load, rows: Rows, target: impl Target + Send + 'static) -> anyhow::Result<()> {
+    let (signal, stop) = (super::stop_requested()?, Arc::new(AtomicBool::new(false)));
+    let stopper = stop.clone();
+    tokio::spawn(async move {
+        signal.await;
+        stopper.store(true, Relaxed);
+    });
+    tokio::task::spawn_blocking(move || loadgen::run(&load, rows, target, &stop)).await?
 }

@@ -3,10 +3,10 @@
 
 use std::path::Path;
 
-use config::ValueKind;
 use serde::Deserialize;
 
-use super::{ConfigError, Name, Object, Snowflake, document, require, snowflake};
+use super::kafka_only::load_sections;
+use super::{ConfigError, Name, Object, Snowflake, Target, snowflake};
 
 pub(crate) struct SnowflakeOnly {
     pub snowflake: Snowflake,
@@ -21,26 +21,27 @@ struct File {
 
 impl SnowflakeOnly {
     pub fn load(path: &Path) -> Result<Self, ConfigError> {
-        let text = document::read_text(path).map_err(ConfigError)?;
-        Self::parse(&text, path.parent().unwrap_or(Path::new("")))
-            .map_err(|error| ConfigError(format!("{}: {error}", path.display())))
+        load_sections(path, &["snowflake"], |File { snowflake: section }, folder| {
+            let (database, schema) =
+                section.database.clone().zip(section.schema.clone()).ok_or(ConfigError(
+                    "set snowflake.database and snowflake.schema, such as SC_DB and SC_SCHEMA"
+                        .into(),
+                ))?;
+            Ok(Self { snowflake: Snowflake::new(section, folder)?, database, schema })
+        })
     }
 
-    fn parse(text: &str, folder: &Path) -> Result<Self, ConfigError> {
-        let environment = document::environment();
-        let mut written = document::merge(text, &environment)?;
-        if let ValueKind::Table(sections) = &mut written.kind {
-            sections.retain(|key, _| key == "snowflake");
-        }
-        let mut unknown_keys = Vec::new();
-        let parsed = document::interpret(written, folder, &environment, &mut unknown_keys);
-        require!(unknown_keys.is_empty(), "{}", unknown_keys.join("\n"));
-        let File { snowflake: section } = parsed?;
-        let (database, schema) =
-            section.database.clone().zip(section.schema.clone()).ok_or(ConfigError(
-                "set snowflake.database and snowflake.schema, such as SC_DB and SC_SCHEMA".into(),
-            ))?;
-        Ok(Self { snowflake: Snowflake::new(section, folder)?, database, schema })
+    /// Whether the address is one of Snowflake's own. The emulator's never is.
+    pub fn is_real(&self) -> bool {
+        let company = self.snowflake.url.domain().and_then(|host| host.rsplit('.').nth(1));
+        company == Some("snowflakecomputing")
+    }
+
+    /// The pipe that `--pipe-name` names.
+    pub fn pipe(&self, written: &str) -> Result<Target, ConfigError> {
+        let name = Name::parse(written)
+            .map_err(|problem| ConfigError(format!("--pipe-name: {problem}")))?;
+        Ok(Target::Pipe { pipe: self.object(name), table: None })
     }
 
     /// In the settings' database and schema.

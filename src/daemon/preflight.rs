@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use anyhow::Context;
 
-use crate::config::{Assignor, Config, ConfigError, Route, Target};
-use crate::destination::table::{judge, not_recreated};
+use crate::config::{self, Assignor, Config, ConfigError, Route, SnowflakeOnly, Target};
+use crate::destination::table::{judge, not_recreated, pipe_advice};
 use crate::kafka::{
     Admin, Catalog, DeadLetterProducer, ErrorCode, Member, TopicPartition, describe_error,
     table_is_new,
@@ -16,7 +16,7 @@ use crate::kafka::{
 use crate::memory::{Budget, Shares};
 use crate::observe::idle_tasks_advice;
 use crate::partition::Checkpoint;
-use crate::snowflake::{Client, create_table_statement};
+use crate::snowflake::{Client, ELASTIC, create_table_statement};
 
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 pub(crate) enum Verdict {
@@ -54,7 +54,7 @@ pub(crate) async fn run(config: Arc<Config>, report: Report<'_>) {
         report(verdict, format!("{error:#}"));
     });
     let cluster = cluster.ok();
-    let client = check_login(&config, report).await;
+    let client = check_login(&config.snowflake, report).await;
 
     // Without Kafka, the listed topics can still be followed to their tables.
     let listed = config.routes.resolve_all(config.kafka.topics.iter().map(String::as_str));
@@ -90,6 +90,34 @@ pub(crate) async fn run(config: Arc<Config>, report: Report<'_>) {
                 warnings.into_iter().for_each(|warning| report(Verdict::Doubtful, warning));
             }
             Err(problem) => report(Verdict::Failed, format!("{mapping}: {problem}")),
+        }
+    }
+}
+
+/// Tries what writing to one pipe's elastic channel needs, short of writing.
+pub(crate) async fn run_for_pipe(config: &SnowflakeOnly, pipe: &Target, report: Report<'_>) {
+    let Some(client) = check_login(&config.snowflake, report).await else {
+        return report(Verdict::Doubtful, format!("pipe {pipe}: not tried"));
+    };
+    if !config.is_real() {
+        let url = &config.snowflake.url;
+        report(
+            Verdict::Doubtful,
+            format!("{url} is not Snowflake's address, so probably the emulator's"),
+        );
+    }
+    // The first call passes if Snowflake does not take its form. The second is documented.
+    let statuses = async {
+        client.touch_pipe(pipe).await?;
+        client.channel_statuses(pipe, &[ELASTIC]).await
+    };
+    match statuses.await.map(|statuses| statuses.get(ELASTIC).and_then(|status| status.fault())) {
+        Ok(None) => report(Verdict::Passed, format!("pipe {pipe} exists, and the role may use it")),
+        Ok(Some(fault)) => {
+            report(Verdict::Failed, format!("the elastic channel of pipe {pipe} reports {fault}"));
+        }
+        Err(error) => {
+            report(Verdict::Failed, format!("pipe {pipe}: {error}. {}", pipe_advice(&error)));
         }
     }
 }
@@ -183,17 +211,13 @@ fn sizing_warnings(config: &Config, topics: &[usize]) -> Vec<String> {
     warnings
 }
 
-async fn check_login(config: &Config, report: Report<'_>) -> Option<Client> {
-    let client = Client::new(&config.snowflake)
-        .map_err(|error| report(Verdict::Misconfigured, error.0))
-        .ok()?;
+async fn check_login(settings: &config::Snowflake, report: Report<'_>) -> Option<Client> {
+    let client =
+        Client::new(settings).map_err(|error| report(Verdict::Misconfigured, error.0)).ok()?;
     report(Verdict::Passed, format!("credential for {}", client.describe_login()));
     let ingest =
         client.log_in().await.map_err(|error| report(Verdict::Failed, error.to_string())).ok()?;
-    report(
-        Verdict::Passed,
-        format!("Snowflake at {}, with rows going to {ingest}", config.snowflake.url),
-    );
+    report(Verdict::Passed, format!("Snowflake at {}, with rows going to {ingest}", settings.url));
     Some(client)
 }
 

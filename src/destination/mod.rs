@@ -5,6 +5,7 @@
 
 mod dead_letter;
 mod elastic;
+mod lane;
 mod named;
 mod retry;
 mod stream;
@@ -23,7 +24,7 @@ use crate::snowflake::Client;
 use dead_letter::DeadLetters;
 pub(crate) use dead_letter::letter_origin;
 use elastic::Elastic;
-pub(crate) use elastic::MAX_CONCURRENCY;
+pub(crate) use lane::{Delivery, Lane, MAX_CONCURRENCY, Undelivered};
 use named::Named;
 pub(crate) use named::{Stored, stored_positions};
 pub(crate) use stream::{Receipts, StreamHandle};

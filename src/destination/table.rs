@@ -8,7 +8,7 @@ use super::retry::Retry;
 use super::{Snowflake, Stop, Stream};
 use crate::config::{Config, DestinationKind, Layout, Route, Target, Tolerance};
 use crate::observe::warn_sparingly;
-use crate::snowflake::{TableProperties, create_table_statement};
+use crate::snowflake::{Error, TableProperties, create_table_statement};
 
 /// Partitions that start together share one look at their table.
 const SHARED_FOR: Duration = Duration::from_secs(1);
@@ -67,6 +67,17 @@ impl Snowflake {
             warn_sparingly(&warning, &warning);
         }
         Ok(())
+    }
+}
+
+/// What to do about a pipe that Snowflake will not take rows for.
+pub(crate) fn pipe_advice(error: &Error) -> &'static str {
+    match error.status() {
+        Some(403 | 404) => {
+            "The pipe must exist, and the role needs OPERATE on it, INSERT on its table, and USAGE \
+             on their database and schema. `sinkd setup` creates the benchmark's"
+        }
+        _ => "Look at the pipe and its table with SHOW PIPES and SHOW TABLES",
     }
 }
 

@@ -33,6 +33,23 @@ impl KafkaTarget {
         })
     }
 
+    fn find_topic(&mut self) -> Result<(), String> {
+        let (brokers, topic) = (&self.brokers, &self.topic);
+        let answer = self.producer.count_partitions().map_err(|error| {
+            format!("cannot reach or log in to {brokers}: {}", describe_error(&error))
+        })?;
+        self.partitions = answer.map_err(|code| match code {
+            ErrorCode::UnknownTopicOrPartition => {
+                format!("topic {topic} does not exist; create it, as loadgen does not")
+            }
+            _ => format!("cannot describe topic {topic}: {code}"),
+        })?;
+        if self.skew.is_some() && self.partitions == 1 {
+            tracing::warn!("--skew does nothing while topic {topic} has one partition");
+        }
+        Ok(())
+    }
+
     /// Fails if every further row would meet the same fate.
     fn judge(&self, error: &KafkaError) -> anyhow::Result<()> {
         let (topic, cause) = (&self.topic, describe_error(error));
@@ -65,21 +82,8 @@ impl Target for KafkaTarget {
         &self.topic
     }
 
-    fn prepare(&mut self) -> Result<(), String> {
-        let (brokers, topic) = (&self.brokers, &self.topic);
-        let answer = self.producer.count_partitions().map_err(|error| {
-            format!("cannot reach or log in to {brokers}: {}", describe_error(&error))
-        })?;
-        self.partitions = answer.map_err(|code| match code {
-            ErrorCode::UnknownTopicOrPartition => {
-                format!("topic {topic} does not exist; create it, as loadgen does not")
-            }
-            _ => format!("cannot describe topic {topic}: {code}"),
-        })?;
-        if self.skew.is_some() && self.partitions == 1 {
-            tracing::warn!("--skew does nothing while topic {topic} has one partition");
-        }
-        Ok(())
+    fn prepare(&mut self) -> anyhow::Result<Result<(), String>> {
+        Ok(self.find_topic())
     }
 
     fn offer(&mut self, row: &Row) -> anyhow::Result<bool> {
@@ -111,6 +115,8 @@ impl Target for KafkaTarget {
             rows: receipts.acknowledged,
             bytes: receipts.value_bytes,
             compressed_bytes: receipts.wire_bytes,
+            // librdkafka acknowledges rows, and does not say which travelled together.
+            batches: 0,
             latency_sum: receipts.latency_sum,
             latency_max: receipts.latency_max,
             errors: receipts.failed,

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::Load;
-use super::target::Tally;
+use super::target::{Tally, Target};
 use crate::observe::warn_sparingly;
 
 const TOLERANCE: f64 = 0.02;
@@ -23,20 +23,39 @@ pub(super) enum Limit {
     Worker,
 }
 
+/// Where the rows go.
+#[derive(Default, Serialize)]
+pub(super) struct Addressee {
+    to: &'static str,
+    target: String,
+    real_snowflake: Option<bool>,
+}
+
+impl Addressee {
+    pub fn of<T: Target>(target: &T) -> Self {
+        Self {
+            to: T::KIND,
+            target: target.name().into(),
+            real_snowflake: target.is_real_snowflake(),
+        }
+    }
+}
+
 #[derive(Serialize)]
 pub(super) struct Line<'a> {
     r#type: &'static str,
     run_id: &'a str,
     worker_id: u32,
     workers: u32,
-    to: &'static str,
-    target: &'a str,
+    #[serde(flatten)]
+    addressee: &'a Addressee,
     start: String,
     end: String,
     seconds: f64,
     rows: u64,
     bytes: u64,
     compressed_bytes: u64,
+    batches: u64,
     rows_per_second: f64,
     bytes_per_second: f64,
     target_bytes_per_second: Option<f64>,
@@ -49,8 +68,7 @@ pub(super) struct Line<'a> {
 
 pub(super) struct Report<'a> {
     load: &'a Load,
-    to: &'static str,
-    target: String,
+    addressee: Addressee,
     began: Timestamp,
     /// Of the intervals that have ended, and the run's age when the last one did.
     total: Tally,
@@ -58,9 +76,9 @@ pub(super) struct Report<'a> {
 }
 
 impl<'a> Report<'a> {
-    pub fn new(load: &'a Load, to: &'static str, target: &str, began: Timestamp) -> Self {
+    pub fn new(load: &'a Load, addressee: Addressee, began: Timestamp) -> Self {
         let (total, reported_until) = Default::default();
-        Self { load, to, target: target.to_owned(), began, total, reported_until }
+        Self { load, addressee, began, total, reported_until }
     }
 
     pub fn total(&self) -> &Tally {
@@ -112,14 +130,14 @@ impl<'a> Report<'a> {
             run_id: &self.load.run_id,
             worker_id: self.load.worker_id,
             workers: self.load.workers,
-            to: self.to,
-            target: &self.target,
+            addressee: &self.addressee,
             start: time(start),
             end: time(end),
             seconds: rounded(seconds),
             rows: tally.rows,
             bytes: tally.bytes,
             compressed_bytes: tally.compressed_bytes,
+            batches: tally.batches,
             rows_per_second: rate(tally.rows),
             bytes_per_second: rate(tally.bytes),
             target_bytes_per_second: self.load.bytes_per_second.map(rounded),
@@ -159,13 +177,13 @@ mod tests {
 
     fn tally(bytes: u64) -> Tally {
         let (latency_sum, latency_max) = (Duration::from_millis(30), Duration::from_millis(20));
-        Tally { rows: 2, bytes, latency_sum, latency_max, ..Tally::default() }
+        Tally { rows: 2, batches: 1, bytes, latency_sum, latency_max, ..Tally::default() }
     }
 
     #[test]
     fn an_interval_is_off_target_when_it_is_over_2_percent_short_for_a_reason() {
         let load = load(Some(1000.0));
-        let mut report = Report::new(&load, "kafka", "t", Timestamp::UNIX_EPOCH);
+        let mut report = Report::new(&load, Addressee::default(), Timestamp::UNIX_EPOCH);
         let intervals = [(9810, Some(Limit::Worker)), (9790, Some(Limit::Worker)), (9790, None)];
         let verdicts = (1..).zip(intervals).map(|(count, (bytes, limit))| {
             report.end_interval(tally(bytes), Duration::from_secs(10 * count), limit).on_target
@@ -179,11 +197,12 @@ mod tests {
     #[test]
     fn the_summary_is_the_sum_of_the_intervals() {
         let load = load(None);
-        let mut report = Report::new(&load, "kafka", "t", Timestamp::UNIX_EPOCH);
+        let mut report = Report::new(&load, Addressee::default(), Timestamp::UNIX_EPOCH);
         report.end_interval(tally(600), Duration::from_secs(1), Some(Limit::Target));
         report.end_interval(Tally { errors: 3, ..tally(400) }, Duration::from_secs(2), None);
         let expected = json!({
-            "type": "summary", "run_id": "", "worker_id": 0, "workers": 1, "to": "kafka", "target": "t",
+            "type": "summary", "run_id": "", "worker_id": 0, "workers": 1, "to": "", "target": "",
+            "real_snowflake": null, "batches": 2,
             "start": "1970-01-01T00:00:00.000Z", "end": "1970-01-01T00:00:02.000Z", "seconds": 2.0,
             "rows": 4, "bytes": 1000, "compressed_bytes": 0, "rows_per_second": 2.0,
             "bytes_per_second": 500.0, "target_bytes_per_second": null, "on_target": null,

@@ -1,7 +1,5 @@
 //! The RESORT_SALES record: about 313 bytes of JSON from 42 invented ski resorts.
 
-use std::io::Write;
-
 use fastrand::Rng;
 
 const PLACES: [&str; 14] = [
@@ -69,8 +67,40 @@ struct Resort {
     /// The sum of the volumes of this resort and those before it.
     volume_through: u32,
     category_weights: [u32; 4],
-    price_percent: u32,
     pass_holder_percent: u32,
+    /// For each category.
+    products: [Vec<Product>; 4],
+}
+
+/// An item at one resort, encoded ahead: formatting each sale would cost more than sending it.
+struct Product {
+    /// From the end of `TXID` up to `CUSTOMER_TYPE`.
+    names: String,
+    /// From `QUANTITY` up to `SALE_TIME`'s value, for one, two and three of it.
+    prices: [String; 3],
+}
+
+impl Product {
+    fn new(resort: &str, category: &str, item: &str, cents: u32) -> Self {
+        let dollars = |cents: u32| format!("{}.{:02}", cents / 100, cents % 100);
+        Self {
+            names: format!(r#"","RESORT":"{resort}","CATEGORY":"{category}","ITEM":"{item}","#),
+            prices: [1, 2, 3].map(|quantity| {
+                let (price, amount) = (dollars(cents), dollars(cents * quantity));
+                format!(
+                    r#""QUANTITY":{quantity},"UNIT_PRICE":{price},"AMOUNT":{amount},"SALE_TIME":""#
+                )
+            }),
+        }
+    }
+}
+
+fn hex(id: u128) -> [u8; 32] {
+    let mut digits = [0; 32];
+    for (pair, byte) in digits.as_chunks_mut().0.iter_mut().zip(id.to_be_bytes()) {
+        *pair = [byte >> 4, byte & 15].map(|digit| b"0123456789abcdef"[usize::from(digit)]);
+    }
+    digits
 }
 
 /// An endless, repeatable series of sales.
@@ -82,7 +112,7 @@ pub(crate) struct Sales {
     next_id: u128,
     /// If set, `TXID` is drawn from this. Counted ids compress about twice as well as real ones.
     pub random_ids: Option<Rng>,
-    /// The last `SALE_TIME`, as a second and as text.
+    /// The last `SALE_TIME`, as a second, and as text with the ending after it.
     clock: Option<(i64, String)>,
 }
 
@@ -94,18 +124,16 @@ impl Sales {
             PLACES.iter().flat_map(|place| LANDFORMS.map(|landform| format!("{place} {landform}")));
         let resorts = names.map(|name| {
             volume += traits.u32(10..100);
-            Resort {
-                name,
-                volume_through: volume,
-                category_weights: [
-                    traits.u32(1..5),
-                    traits.u32(20..45),
-                    traits.u32(35..60),
-                    traits.u32(8..20),
-                ],
-                price_percent: traits.u32(75..140),
-                pass_holder_percent: traits.u32(20..65),
-            }
+            let category_weights = [1..5, 20..45, 35..60, 8..20].map(|range| traits.u32(range));
+            let price_percent = traits.u32(75..140);
+            let products = CATEGORIES.map(|(category, items)| {
+                let product = |&(item, cents): &(&str, u32)| {
+                    Product::new(&name, category, item, cents * price_percent / 100)
+                };
+                items.iter().map(product).collect()
+            });
+            let pass_holder_percent = traits.u32(20..65);
+            Resort { name, volume_through: volume, category_weights, pass_holder_percent, products }
         });
         Self {
             resorts: resorts.collect(),
@@ -133,35 +161,34 @@ impl Sales {
             .iter()
             .take_while(|&&weight| pick.checked_sub(weight).map(|rest| pick = rest).is_some());
         let kind = passed.count();
-        let (category, items) = CATEGORIES[kind];
-        let (item, list_price) = items[random.usize(..items.len())];
+        let product = &resort.products[kind][random.usize(..resort.products[kind].len())];
         let quantity = if kind < TICKET_CATEGORIES { 1 } else { random.u32(1..=3) };
-        let price = list_price * resort.price_percent / 100;
         let has_pass = random.u32(..100) < resort.pass_holder_percent;
-        let customer = if has_pass { "PASS_HOLDER" } else { "DAY_VISITOR" };
-        let payment = match random.u32(..10) {
-            0..3 if has_pass => "PASS_CHARGE",
-            0..6 => "CREDIT_CARD",
-            6..9 => "MOBILE_PAY",
-            _ => "CASH",
+        let customer = match has_pass {
+            true => r#""CUSTOMER_TYPE":"PASS_HOLDER","#,
+            false => r#""CUSTOMER_TYPE":"DAY_VISITOR","#,
         };
-        let amount = price * quantity;
+        let payment = match random.u32(..10) {
+            0..3 if has_pass => r#""PAYMENT_METHOD":"PASS_CHARGE","#,
+            0..6 => r#""PAYMENT_METHOD":"CREDIT_CARD","#,
+            6..9 => r#""PAYMENT_METHOD":"MOBILE_PAY","#,
+            _ => r#""PAYMENT_METHOD":"CASH","#,
+        };
         let id = self.random_ids.as_mut().map_or(self.next_id, |ids| ids.u128(..));
         self.clock.take_if(|(second, _)| *second != time.as_second());
-        let (_, sale_time) = self.clock.get_or_insert_with(|| {
-            (time.as_second(), time.strftime("%Y-%m-%dT%H:%M:%S").to_string())
+        let (_, ending) = self.clock.get_or_insert_with(|| {
+            (
+                time.as_second(),
+                format!(r#"{}",{}"#, time.strftime("%Y-%m-%dT%H:%M:%S"), self.ending),
+            )
         });
-        write!(
-            out,
-            concat!(
-                r#"{{"TXID":"{:032x}","RESORT":"{}","CATEGORY":"{}","ITEM":"{}","CUSTOMER_TYPE":"{}","#,
-                r#""PAYMENT_METHOD":"{}","QUANTITY":{},"UNIT_PRICE":{}.{:02},"AMOUNT":{}.{:02},"SALE_TIME":"{}",{}"#
-            ),
-            id, resort.name, category, item, customer, payment, quantity,
-            price / 100, price % 100, amount / 100, amount % 100,
-            sale_time, self.ending
-        )
-        .expect("writing to memory cannot fail");
+        out.extend_from_slice(br#"{"TXID":""#);
+        out.extend_from_slice(&hex(id));
+        for part in
+            [&product.names, customer, payment, &product.prices[quantity as usize - 1], ending]
+        {
+            out.extend_from_slice(part.as_bytes());
+        }
         // The count carries over the worker's 32 bits, not into them.
         self.next_id += 1;
         if self.next_id as u32 == 0 {

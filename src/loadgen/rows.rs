@@ -27,8 +27,11 @@ impl Rows {
         Self(Source::Sales { sales, resort: Vec::new(), json: Vec::new() })
     }
 
-    /// The lines of an NDJSON file, over and over.
-    pub fn sample(path: &Path) -> Result<Self, ConfigError> {
+    /// The lines of an NDJSON file, over and over. `objection` says why a record can't be sent.
+    pub fn sample(
+        path: &Path,
+        objection: impl Fn(&str) -> Option<String>,
+    ) -> Result<Self, ConfigError> {
         let mistake = |problem| ConfigError(format!("--sample: {problem}"));
         let text = read_text_up_to(path, SAMPLE_LIMIT_MIB).map_err(mistake)?;
         let mut records = Vec::new();
@@ -40,6 +43,9 @@ impl Rows {
                     path.display(),
                     error.column()
                 )));
+            }
+            if let Some(objection) = objection(line.trim()) {
+                return Err(mistake(format!("line {number} of {} {objection}", path.display())));
             }
             records.push(line.trim().as_bytes().into());
         }

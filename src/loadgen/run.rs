@@ -10,7 +10,7 @@ use jiff::Timestamp;
 
 use super::Rows;
 use super::pace::Pace;
-use super::report::{Limit, Line, Report, SLACK};
+use super::report::{Addressee, Limit, Line, Report, SLACK};
 use super::target::{Tally, Target};
 use crate::observe::warn_sparingly;
 
@@ -39,7 +39,7 @@ pub(crate) fn run<T: Target>(
     stop: &AtomicBool,
 ) -> anyhow::Result<()> {
     while !stop.load(Relaxed)
-        && let Err(missing) = target.prepare()
+        && let Err(missing) = target.prepare()?
     {
         warn_sparingly(&missing, &format!("waiting: {missing}"));
         sleep(PREPARE_PAUSE);
@@ -49,7 +49,7 @@ pub(crate) fn run<T: Target>(
         stop,
         rows,
         pace: load.bytes_per_second.map(Pace::new),
-        report: Report::new(load, T::KIND, target.name(), Timestamp::now()),
+        report: Report::new(load, Addressee::of(&target), Timestamp::now()),
         target,
         began: Instant::now(),
         tally: Tally::default(),
@@ -124,6 +124,7 @@ impl<T: Target> Worker<'_, T> {
     fn finish(&mut self) -> anyhow::Result<()> {
         let (stopped, mut outcome) = (self.began.elapsed(), Ok(()));
         let limit = self.limit(stopped);
+        self.target.flush();
         while self.unanswered() > 0 && self.began.elapsed() < stopped + self.load.flush_timeout {
             sleep(PAUSE);
             outcome = outcome.and(self.target.collect(&mut self.tally));

@@ -16,14 +16,22 @@ pub(crate) trait Target {
     /// The topic or pipe.
     fn name(&self) -> &str;
 
+    /// Whether the rows go to Snowflake itself and not to a stand-in, if they go to either.
+    fn is_real_snowflake(&self) -> Option<bool> {
+        None
+    }
+
     /// Says what is missing, if rows can't be sent yet. May block for a few seconds.
-    fn prepare(&mut self) -> Result<(), String>;
+    fn prepare(&mut self) -> anyhow::Result<Result<(), String>>;
 
     /// Takes the row without waiting, or returns false if there is no room for it now.
     fn offer(&mut self, row: &Row) -> anyhow::Result<bool>;
 
     /// Adds what has happened since the last call.
     fn collect(&mut self, tally: &mut Tally) -> anyhow::Result<()>;
+
+    /// No more rows will come, so none should wait for others.
+    fn flush(&mut self) {}
 
     /// Blocks briefly, so that the next tally has the figures that trail the acknowledgements.
     fn settle(&mut self);
@@ -35,6 +43,8 @@ pub(crate) struct Tally {
     pub rows: u64,
     pub bytes: u64,
     pub compressed_bytes: u64,
+    /// Requests that were acknowledged, if the target can tell.
+    pub batches: u64,
     pub latency_sum: Duration,
     pub latency_max: Duration,
     pub errors: u64,
@@ -46,6 +56,7 @@ impl AddAssign for Tally {
         self.rows += more.rows;
         self.bytes += more.bytes;
         self.compressed_bytes += more.compressed_bytes;
+        self.batches += more.batches;
         self.latency_sum += more.latency_sum;
         self.latency_max = self.latency_max.max(more.latency_max);
         self.errors += more.errors;

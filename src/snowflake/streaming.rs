@@ -43,6 +43,10 @@ impl Body {
         Self { compressed: compressed.into(), raw_bytes: raw.len(), rows }
     }
 
+    pub fn compressed_bytes(&self) -> usize {
+        self.compressed.len()
+    }
+
     /// Two bodies with about half of the rows each, unless there is only one row.
     pub fn halve(&self) -> Option<[Self; 2]> {
         let mut first = Bytes::from(zstd::bulk::decompress(&self.compressed, self.raw_bytes).ok()?);

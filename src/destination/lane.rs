@@ -1,0 +1,325 @@
+//! The way into one pipe's elastic channel. It cuts batches into requests and keeps several in
+//! flight. A 200 is the receipt.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+use tokio::sync::{Notify, OnceCell};
+
+use super::retry::Retry;
+use crate::config::Target;
+use crate::observe::{Status, metrics};
+use crate::snowflake::{Append, Body, Client, ELASTIC, Error, Remedy};
+
+const FIRST_CONCURRENCY: usize = 4;
+/// The most requests that one process has in flight to one pipe.
+pub(crate) const MAX_CONCURRENCY: usize = 32;
+
+/// A lane with less than this waits a moment for batches that were sealed in the same tick.
+const WORTH_SENDING_BYTES: usize = 256 * 1024;
+const LINGER: Duration = Duration::from_millis(5);
+
+const REJECTION_POLL: Duration = Duration::from_secs(5);
+/// The count of rejected rows lags, so it is watched for this long after the last append.
+const REJECTION_WATCH: Duration = Duration::from_secs(300);
+
+/// A batch on its way, in one request or several.
+pub(crate) trait Delivery: Send + Sync + 'static {
+    type Rows: Send;
+
+    /// Takes as many whole rows from the front as fit in `room`, if any do, and counts them.
+    fn take(rows: &mut Self::Rows, room: usize) -> Option<(Bytes, usize)>;
+
+    fn bytes(rows: &Self::Rows) -> usize;
+
+    /// Rows that nobody waits for are not sent.
+    fn is_wanted(&self) -> bool;
+
+    /// Says what became of a request that had this many of the batch's bytes.
+    fn answered(&self, bytes: usize, result: &Result<(), Undelivered>);
+}
+
+/// Why the lane gave up on a request.
+pub(crate) enum Undelivered {
+    Unwanted,
+    RowTooLarge { bytes: usize },
+    Refused(Error),
+}
+
+/// What a lane has done since it was last asked.
+#[derive(Default)]
+pub(crate) struct Traffic {
+    /// Acknowledged, as are the rows and bytes.
+    pub requests: u64,
+    pub rows: u64,
+    pub raw_bytes: u64,
+    /// For each row, from when its request's oldest batch was queued.
+    pub latency_sum: Duration,
+    pub latency_max: Duration,
+    /// Of every attempt that reached the service.
+    pub compressed_bytes: u64,
+    pub rows_retried: u64,
+    pub rows_given_up: u64,
+}
+
+struct State<D: Delivery> {
+    queue: VecDeque<(D::Rows, Arc<D>, Instant)>,
+    queued_bytes: usize,
+    in_flight: usize,
+    concurrency: usize,
+    /// Acknowledgements since the concurrency last changed, while it was the limit.
+    streak: usize,
+    last_append: Option<Instant>,
+    rejected_at_last_look: Option<u64>,
+    traffic: Traffic,
+}
+
+impl<D: Delivery> Default for State<D> {
+    fn default() -> Self {
+        Self {
+            queue: VecDeque::new(),
+            queued_bytes: 0,
+            in_flight: 0,
+            concurrency: FIRST_CONCURRENCY,
+            streak: 0,
+            last_append: None,
+            rejected_at_last_look: None,
+            traffic: Traffic::default(),
+        }
+    }
+}
+
+struct Request<D> {
+    parts: Vec<Bytes>,
+    rows: usize,
+    /// Each with the bytes that it has in this request.
+    deliveries: Vec<(Arc<D>, usize)>,
+    queued_at: Instant,
+}
+
+impl<D: Delivery> State<D> {
+    /// Takes up to `limit` bytes from the front of the queue, splitting and merging batches.
+    fn next_request(&mut self, limit: usize) -> Option<Request<D>> {
+        let (queued_at, mut room) = (self.queue.front()?.2, limit);
+        let mut request = Request { parts: Vec::new(), rows: 0, deliveries: Vec::new(), queued_at };
+        while let Some((rows, delivery, _)) = self.queue.front_mut() {
+            if delivery.is_wanted() {
+                let Some((text, count)) = D::take(rows, room) else { break };
+                room -= text.len();
+                self.queued_bytes -= text.len();
+                request.rows += count;
+                request.deliveries.push((delivery.clone(), text.len()));
+                request.parts.push(text);
+                if D::bytes(rows) > 0 {
+                    break;
+                }
+            }
+            self.queued_bytes -= D::bytes(rows);
+            self.queue.pop_front();
+        }
+        (request.rows > 0).then_some(request)
+    }
+
+    /// One more request in flight after a whole round that was held back and went through.
+    fn acknowledged(&mut self, body: &Body, latency: Duration) {
+        let traffic = &mut self.traffic;
+        traffic.requests += 1;
+        traffic.rows += body.rows as u64;
+        traffic.raw_bytes += body.raw_bytes as u64;
+        traffic.latency_sum =
+            traffic.latency_sum.saturating_add(latency.saturating_mul(body.rows as u32));
+        traffic.latency_max = traffic.latency_max.max(latency);
+        self.last_append = Some(Instant::now());
+        self.streak += usize::from(self.in_flight >= self.concurrency && !self.queue.is_empty());
+        if self.streak >= self.concurrency {
+            (self.concurrency, self.streak) = ((self.concurrency + 1).min(MAX_CONCURRENCY), 0);
+        }
+    }
+
+    /// Halves the concurrency, once for all the requests that were in flight together.
+    fn throttled(&mut self) {
+        if self.in_flight <= self.concurrency {
+            (self.concurrency, self.streak) = ((self.concurrency / 2).max(1), 0);
+        }
+    }
+}
+
+pub(crate) struct Lane<D: Delivery> {
+    client: Arc<Client>,
+    status: Arc<Status>,
+    target: Target,
+    state: Mutex<State<D>>,
+    changed: Notify,
+    /// The channel's count of rejected rows before this process sent any, if it could be read.
+    rejected_before: OnceCell<Option<(u64, String)>>,
+}
+
+impl<D: Delivery> Lane<D> {
+    /// Must be called on the runtime that is to do the sending. The lane lasts as long as that.
+    pub fn spawn(
+        client: Arc<Client>,
+        status: Arc<Status>,
+        target: Target,
+        max_request_size: usize,
+    ) -> Arc<Self> {
+        let (state, changed, rejected_before) = Default::default();
+        let lane = Arc::new(Self { client, status, target, state, changed, rejected_before });
+        tokio::spawn(lane.clone().dispatch(max_request_size));
+        tokio::spawn(lane.clone().watch_rejections());
+        lane
+    }
+
+    /// Comes before the first rows, so that earlier rejections are not taken for theirs.
+    pub async fn note_earlier_rejections(&self) {
+        self.rejected_before.get_or_init(|| Box::pin(self.rows_rejected())).await;
+    }
+
+    /// The caller bounds the queue, and keeps each row within the size of a request.
+    pub fn enqueue(&self, rows: D::Rows, delivery: Arc<D>) {
+        let mut state = self.state.lock();
+        state.queued_bytes += D::bytes(&rows);
+        state.queue.push_back((rows, delivery, Instant::now()));
+        self.changed.notify_one();
+    }
+
+    /// Whether rows are waiting for Snowflake to answer earlier ones.
+    pub fn is_backed_up(&self) -> bool {
+        let state = self.state.lock();
+        state.queued_bytes > 0 && state.in_flight >= state.concurrency
+    }
+
+    pub fn take_traffic(&self) -> Traffic {
+        std::mem::take(&mut self.state.lock().traffic)
+    }
+
+    async fn dispatch(self: Arc<Self>, limit: usize) {
+        loop {
+            self.changed.notified().await;
+            if (1..WORTH_SENDING_BYTES).contains(&{ self.state.lock().queued_bytes }) {
+                tokio::time::sleep(LINGER).await;
+            }
+            let mut state = self.state.lock();
+            while state.in_flight < state.concurrency
+                && let Some(request) = state.next_request(limit)
+            {
+                state.in_flight += 1;
+                tokio::spawn(self.clone().deliver(request));
+            }
+        }
+    }
+
+    async fn deliver(self: Arc<Self>, Request { parts, rows, deliveries, queued_at }: Request<D>) {
+        // The rows go as soon as they are compressed, so the charge covers the body instead.
+        let body = Body::compress(&parts, rows);
+        drop(parts);
+        let mut pending = vec![Append::new(body)];
+        let result = self.append(&mut pending, &deliveries, queued_at).await;
+        for (delivery, bytes) in deliveries {
+            delivery.answered(bytes, &result);
+        }
+        let mut state = self.state.lock();
+        state.traffic.rows_given_up += pending.iter().map(|it| it.body.rows as u64).sum::<u64>();
+        state.in_flight -= 1;
+        self.changed.notify_one();
+    }
+
+    /// Works from the back of `pending`, and leaves there what was not acknowledged.
+    async fn append(
+        &self,
+        pending: &mut Vec<Append>,
+        deliveries: &[(Arc<D>, usize)],
+        queued_at: Instant,
+    ) -> Result<(), Undelivered> {
+        let mut retry = Retry::new(&self.status, &self.target);
+        while let Some(append) = pending.last_mut() {
+            if !deliveries.iter().any(|(delivery, _)| delivery.is_wanted()) {
+                return Err(Undelivered::Unwanted);
+            }
+            let result = self.client.append_elastic(&self.target, append).await;
+            let body = &append.body;
+            if !matches!(result, Err(Error::Unreachable(_) | Error::Login(_))) {
+                self.state.lock().traffic.compressed_bytes += body.compressed_bytes() as u64;
+            }
+            let Err(error) = result else {
+                self.state.lock().acknowledged(body, queued_at.elapsed());
+                pending.pop();
+                continue;
+            };
+            match error.remedy() {
+                Remedy::Retry => {
+                    if error.status() == Some(429) {
+                        self.state.lock().throttled();
+                    }
+                    if error.is_ambiguous() {
+                        metrics::possibly_duplicated(&self.target, body.rows);
+                    }
+                    self.state.lock().traffic.rows_retried += body.rows as u64;
+                    retry.wait(&error).await;
+                }
+                Remedy::Split => {
+                    let halves =
+                        body.halve().ok_or(Undelivered::RowTooLarge { bytes: body.raw_bytes })?;
+                    self.state.lock().traffic.rows_retried += body.rows as u64;
+                    pending.pop();
+                    pending.extend(halves.into_iter().rev().map(Append::new));
+                }
+                Remedy::Reopen | Remedy::Hold => return Err(Undelivered::Refused(error)),
+            }
+        }
+        Ok(())
+    }
+
+    /// The count and the last message. A failure only costs one reading.
+    async fn rows_rejected(&self) -> Option<(u64, String)> {
+        let statuses = self.client.channel_statuses(&self.target, &[ELASTIC]).await.ok()?;
+        let status = statuses.get(ELASTIC).cloned().unwrap_or_default();
+        if let Some(fault) = status.fault() {
+            let warning = format!("the elastic channel of {} reports {fault}", self.target);
+            crate::observe::warn_sparingly(&warning, &warning);
+        }
+        Some((status.rows_rejected(), status.rejection_message()))
+    }
+
+    /// The count is shared with other writers and comes late, so it never gates a commit.
+    async fn watch_rejections(self: Arc<Self>) {
+        metrics::rows_rejected(&self.target, 0);
+        loop {
+            tokio::time::sleep(REJECTION_POLL).await;
+            self.report_rejections().await;
+        }
+    }
+
+    /// Logs and counts those that are new since the last look.
+    pub async fn report_rejections(&self) {
+        if self.state.lock().last_append.is_none_or(|at| at.elapsed() > REJECTION_WATCH) {
+            return;
+        }
+        let Some((count, message)) = self.rows_rejected().await else { return };
+        let at_start = self.rejected_before.get().and_then(|before| Some(before.as_ref()?.0));
+        let seen = self.state.lock().rejected_at_last_look.replace(count);
+        let more = count.saturating_sub(seen.or(at_start).unwrap_or(0));
+        if more > 0 {
+            super::report_rejected(&self.target, more, "", &message);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::destination::elastic::Receipt;
+
+    #[test]
+    fn one_round_of_429s_halves_the_concurrency_once() {
+        let mut state = State::<Receipt> { in_flight: 8, concurrency: 8, ..State::default() };
+        (0..8).for_each(|_| state.throttled());
+        assert_eq!(state.concurrency, 4);
+
+        state.in_flight = 4;
+        state.throttled();
+        assert_eq!(state.concurrency, 2);
+    }
+}
