@@ -1,8 +1,10 @@
 //! `sinkd loadgen`. Its pace is tested beside the code, with a told clock.
 
+mod snowflake;
+
 use std::collections::BTreeSet;
 use std::fs::{self, File};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
@@ -55,10 +57,7 @@ impl Site {
     }
 
     fn spawn(&self, command: &mut Command) -> Run {
-        let out = self.dir.path().join(format!("{:08x}", fastrand::u32(..)));
-        let log = out.with_extension("log");
-        command.stdout(File::create(&out).unwrap()).stderr(File::create(&log).unwrap());
-        Run { child: command.spawn().unwrap(), out, log }
+        Run::spawn(self.dir.path(), command)
     }
 
     fn start(&self, arguments: &str) -> Run {
@@ -82,6 +81,13 @@ struct Run {
 }
 
 impl Run {
+    fn spawn(dir: &Path, command: &mut Command) -> Self {
+        let out = dir.join(format!("{:08x}", fastrand::u32(..)));
+        let log = out.with_extension("log");
+        command.stdout(File::create(&out).unwrap()).stderr(File::create(&log).unwrap());
+        Self { child: command.spawn().unwrap(), out, log }
+    }
+
     fn log(&self) -> String {
         fs::read_to_string(&self.log).unwrap()
     }
@@ -120,7 +126,7 @@ impl Run {
         assert_eq!(status.code(), Some(code));
         let summary = self.lines().pop().unwrap();
         assert_eq!(summary["type"], "summary");
-        for field in ["rows", "bytes", "compressed_bytes", "errors", "retries"] {
+        for field in ["rows", "bytes", "compressed_bytes", "batches", "errors", "retries"] {
             assert_eq!(summary[field], self.sum(field), "{field}");
         }
         summary
@@ -350,6 +356,7 @@ fn bad_usage_exits_2_and_names_the_fix() {
         ("--skew 80", "0% to 100%"),
         ("--skew NaN", "0 to 1"),
         ("--topic a/b", "is not a topic name"),
+        ("--pipe-name p", "only for --to snowflake"),
         ("--sample nowhere", "cannot read nowhere"),
         ("--sample pretty", "line 3 of pretty is not JSON"),
         ("--sample blank", "has no records"),
