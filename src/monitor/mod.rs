@@ -1,1 +1,95 @@
-//! `monitor`
+//! Sums the lines of loadgen workers by run and window, and keeps the metrics table up to date.
+//!
+//! Files or pods feed the [`Intake`], which fills the ledger. The writer and the sampler empty it,
+//! each at its own pace, so that neither Snowflake nor a slow query holds up the reading.
+
+mod files;
+mod intake;
+mod kubernetes;
+mod ledger;
+mod line;
+mod row;
+mod run;
+mod sampler;
+mod splitter;
+mod statements;
+mod window;
+mod writer;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio_util::sync::CancellationToken;
+
+use crate::config::Object;
+use crate::snowflake::Client;
+pub(crate) use files::Files;
+use intake::Intake;
+pub(crate) use kubernetes::{Cluster, ClusterOptions};
+use ledger::Ledger;
+use sampler::Sampler;
+use writer::Writer;
+
+/// After a signal, for workers that got the same signal to print their last lines.
+const LAST_LINES: Duration = Duration::from_secs(2);
+
+/// Milliseconds since the epoch.
+type Millis = i64;
+
+fn now() -> Millis {
+    jiff::Timestamp::now().as_millisecond()
+}
+
+pub(crate) enum Source {
+    Files(Files),
+    Cluster(Cluster),
+}
+
+pub(crate) struct Monitor {
+    pub client: Client,
+    pub table: Object,
+    pub latency_table: Option<Object>,
+    pub window: Duration,
+    /// How long to keep trying Snowflake once the input has ended.
+    pub drain_timeout: Duration,
+}
+
+impl Monitor {
+    /// Returns once the input has ended or `stop` has resolved, and every window is written.
+    pub async fn run(self, source: Source, stop: impl Future<Output = ()>) -> anyhow::Result<()> {
+        let ledger = Arc::new(Mutex::new(Ledger::new(self.window.as_millis() as Millis)));
+        let intake = Arc::new(Intake::new(ledger.clone()));
+        let mut writer = Writer::new(&self.client, &self.table, &ledger);
+        let sampler = Sampler::new(&self.client, self.latency_table.as_ref(), &ledger);
+
+        let stopping = CancellationToken::new();
+        let read = async {
+            match source {
+                Source::Files(files) => files.read(&intake, &stopping).await,
+                Source::Cluster(cluster) => cluster.read(&intake, &stopping).await,
+            }
+        };
+        let stop = async {
+            stop.await;
+            stopping.cancel();
+            tokio::time::sleep(LAST_LINES).await;
+        };
+        let outcome = tokio::select! {
+            outcome = read => outcome,
+            () = stop => Ok(()),
+            error = writer.keep_writing() => return Err(error),
+            never = sampler.keep_sampling() => match never {},
+        };
+        intake.close();
+
+        // The figures go first, so that sampling can't cost them their time.
+        writer.drain(self.drain_timeout).await?;
+        if sampler.sample_the_rest().await
+            && let Err(error) = writer.drain(self.drain_timeout).await
+        {
+            tracing::warn!("the last commit latencies are left out: {error:#}");
+        }
+        outcome.inspect(|()| intake.sum_up())
+    }
+}

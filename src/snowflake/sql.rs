@@ -107,7 +107,16 @@ impl Client {
 
     /// Only for statements that are safe to repeat, and whose whole result fits in memory.
     pub async fn execute(&self, statement: &str) -> Result<ResultSet, Error> {
-        let mut result = self.first_part(statement).await?;
+        self.execute_within(statement, STATEMENT_TIMEOUT).await
+    }
+
+    /// Has Snowflake cancel the statement after `timeout`.
+    pub async fn execute_within(
+        &self,
+        statement: &str,
+        timeout: Duration,
+    ) -> Result<ResultSet, Error> {
+        let mut result = self.first_part(statement, timeout).await?;
         for part in 1..result.result_set_meta_data.partition_info.len() {
             let bearer = self.credential.bearer().map_err(Error::Login)?;
             let request = self.statement_status(&result).query(&[("partition", part)]);
@@ -124,9 +133,14 @@ impl Client {
         self.http.get(self.account_url(&["api", "v2", "statements", &result.statement_handle]))
     }
 
-    async fn first_part(&self, statement: &str) -> Result<ResultSet, Error> {
+    async fn first_part(&self, statement: &str, timeout: Duration) -> Result<ResultSet, Error> {
         let bearer = self.credential.bearer().map_err(Error::Login)?;
-        let mut body = json!({"statement": statement, "timeout": STATEMENT_TIMEOUT.as_secs()});
+        // sinkd's times have no zone and mean UTC, while an account's default is Los Angeles.
+        let mut body = json!({
+            "statement": statement,
+            "timeout": timeout.as_secs(),
+            "parameters": {"timezone": "UTC"},
+        });
         for (field, name) in
             [("role", &self.settings.role), ("warehouse", &self.settings.warehouse)]
         {
@@ -143,7 +157,7 @@ impl Client {
             if reply.status != 202 {
                 return Ok(result);
             }
-            if started.elapsed() > STATEMENT_TIMEOUT {
+            if started.elapsed() > timeout + POLL_INTERVAL {
                 return Err(Error::NoReply("Snowflake: a statement is still running".into()));
             }
             tokio::time::sleep(POLL_INTERVAL).await;

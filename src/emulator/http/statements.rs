@@ -21,7 +21,7 @@ use uuid::Uuid;
 use super::call::{Call, Reply};
 use crate::emulator::faults::{Event, Point};
 use crate::emulator::refusal::Refusal;
-use crate::emulator::sql::{self, Namespace, ResultSet, SqlError, Statement};
+use crate::emulator::sql::{self, Namespace, Parsed, ResultSet, SqlError};
 use crate::emulator::{Service, now_ms};
 
 /// How many outcomes are remembered for retries and polls.
@@ -85,7 +85,7 @@ async fn submit(Extension(history): Extension<History>, call: Call) -> Reply {
     let Submission { statement, database, schema, bindings } =
         call.json().map_err(|refusal| Refusal { code: Some("390142".to_owned()), ..refusal })?;
     let statement = sql::parse_one(&statement, &Namespace { database, schema });
-    let table = statement.as_ref().ok().and_then(Statement::table).cloned();
+    let table = statement.as_ref().ok().and_then(Parsed::table).cloned();
 
     let abandoned = call.service.stopping.child_token();
     let _abandon_on_hang_up = abandoned.clone().drop_guard();
@@ -100,8 +100,8 @@ async fn submit(Extension(history): Extension<History>, call: Call) -> Reply {
             return Ok(earlier.to_response());
         }
         let bindings: Vec<_> = bindings.into_values().map(Binding::into_sql).collect();
-        let result = statement
-            .and_then(|statement| sql::run(&service.store, statement, &bindings, &abandoned));
+        let result =
+            statement.and_then(|statement| statement.run(&service.store, &bindings, &abandoned));
         let outcome = Outcome::new(request_id, result);
         let response = if is_async { outcome.to_promise() } else { outcome.to_response() };
         let mut history = history.lock();

@@ -1,6 +1,8 @@
-//! The little SQL that the emulator knows: DDL for tables and pipes, and queries passed to SQLite.
+//! The little SQL that the emulator knows: DDL, one MERGE, and queries passed to SQLite.
 
+mod functions;
 mod lexer;
+mod merge;
 mod parser;
 mod query;
 mod rewrite;
@@ -14,10 +16,10 @@ use tokio_util::sync::CancellationToken;
 
 use super::names::ObjectName;
 use super::store::{Column, ColumnType, Properties, Store};
+use lexer::Token;
+use merge::Merge;
 use parser::Parser;
-use statement::IfExists;
-
-pub(super) use statement::{Statement, run};
+use statement::{IfExists, Statement, run};
 
 /// Where unqualified names point in `--sql`, `--table` and `/_emulator/sql`.
 pub(crate) const DEFAULT_DATABASE: &str = "SC_DB";
@@ -99,9 +101,46 @@ impl Namespace {
     }
 }
 
-pub(super) fn parse_one(text: &str, namespace: &Namespace) -> Result<Statement, SqlError> {
+/// A statement of either kind.
+pub(super) enum Parsed {
+    Merge(Box<Merge>),
+    Other(Box<Statement>),
+}
+
+impl Parsed {
+    fn new(tokens: &[Token], namespace: &Namespace) -> Result<Self, SqlError> {
+        let parser = Parser::new(tokens, namespace);
+        Ok(if parser.peek("MERGE") {
+            Self::Merge(Merge::parse(parser, namespace)?.into())
+        } else {
+            Self::Other(parser.statement()?.into())
+        })
+    }
+
+    /// The one table that the statement is about, for fault rules to filter on.
+    pub(super) fn table(&self) -> Option<&ObjectName> {
+        match self {
+            Self::Merge(merge) => Some(&merge.table),
+            Self::Other(statement) => statement.table(),
+        }
+    }
+
+    pub(super) fn run(
+        self,
+        store: &Mutex<Store>,
+        bindings: &[SqlValue],
+        abandoned: &CancellationToken,
+    ) -> Result<ResultSet, SqlError> {
+        match self {
+            Self::Merge(merge) => merge.run(&store.lock(), bindings),
+            Self::Other(statement) => run(store, *statement, bindings, abandoned),
+        }
+    }
+}
+
+pub(super) fn parse_one(text: &str, namespace: &Namespace) -> Result<Parsed, SqlError> {
     match lexer::statements(text)?.as_slice() {
-        [tokens] => Parser::new(tokens, namespace).statement(),
+        [tokens] => Parsed::new(tokens, namespace),
         all => Err(SqlError {
             code: "000008",
             state: "0A000",
@@ -119,8 +158,8 @@ pub(super) fn run_script(
     const NO_BINDINGS: &[SqlValue] = &[];
     let mut last = None;
     for tokens in lexer::statements(script)? {
-        let statement = Parser::new(&tokens, &Namespace::default()).statement()?;
-        last = Some(run(store, statement, NO_BINDINGS, abandoned)?);
+        let statement = Parsed::new(&tokens, &Namespace::default())?;
+        last = Some(statement.run(store, NO_BINDINGS, abandoned)?);
     }
     last.ok_or_else(|| SqlError::invalid("there is no statement to run"))
 }

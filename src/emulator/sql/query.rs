@@ -8,7 +8,7 @@ use rusqlite::{Connection, OpenFlags, params_from_iter};
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-use super::{ResultSet, SqlError};
+use super::{ResultSet, SqlError, functions};
 
 /// A result is built in memory, so an endless one has to be stopped.
 const VALUES_MAX: usize = 30_000_000;
@@ -24,6 +24,7 @@ pub(super) fn run(
     let mut connection = Connection::open_with_flags(path, flags)?;
     // Otherwise SQLite reads a misspelt "COLUMN" as a string.
     connection.set_db_config(DbConfig::SQLITE_DBCONFIG_DQS_DML, false)?;
+    functions::add_to(&connection)?;
     connection.progress_handler(STEPS_BETWEEN_CHECKS, Some(move || abandoned.is_cancelled()))?;
 
     let mut statement = connection.prepare(sql)?;

@@ -1,5 +1,5 @@
-//! Turns a query into SQLite's dialect: table names, `ERROR_TABLE(t)`, `column:path` and `::type`.
-//! Everything else passes through for SQLite to judge.
+//! Turns a query into SQLite's dialect: table names, `ERROR_TABLE(t)`, `column:path`, `::type`
+//! and a row's commit time. Everything else passes through for SQLite to judge.
 
 use std::collections::HashSet;
 
@@ -8,7 +8,9 @@ use super::parser::Parser;
 use super::statement::existing_table;
 use super::{Namespace, SqlError};
 use crate::emulator::names::quoted;
-use crate::emulator::store::Store;
+use crate::emulator::store::{Store, commit_time_of};
+
+const COMMIT_TIME: &str = "METADATA$ROW_LAST_COMMIT_TIME";
 
 /// Keywords that end a FROM clause.
 const CLAUSES: [&str; 10] = [
@@ -32,11 +34,33 @@ pub(super) fn for_sqlite(
     namespace: &Namespace,
     store: &Store,
 ) -> Result<String, SqlError> {
+    let (sql, tables) = rewrite(tokens, namespace, store, None)?;
+    if !tokens.iter().any(|token| token.is(COMMIT_TIME)) {
+        return Ok(sql);
+    }
+    // The column comes before the FROM that says whose it is, so it takes a second pass.
+    match Vec::from_iter(tables).as_slice() {
+        [table] => Ok(rewrite(tokens, namespace, store, Some(commit_time_of(table)))?.0),
+        _ => Err(SqlError::invalid(format!(
+            "the emulator supports {COMMIT_TIME} only in a query of one table"
+        ))),
+    }
+}
+
+/// Also returns the tables that are read, as they are stored.
+fn rewrite(
+    tokens: &[Token],
+    namespace: &Namespace,
+    store: &Store,
+    commit_time: Option<String>,
+) -> Result<(String, HashSet<String>), SqlError> {
     let mut rewriter = Rewriter {
         input: Parser::new(tokens, namespace),
         namespace,
         store,
         subquery_names: subquery_names(tokens),
+        commit_time,
+        tables: HashSet::new(),
         output: String::new(),
         operand_start: 0,
         in_from: false,
@@ -47,7 +71,7 @@ pub(super) fn for_sqlite(
         rewriter.step(previous, token)?;
         previous = Some(&tokens[tokens.len() - rewriter.input.rest().len() - 1]);
     }
-    Ok(rewriter.output)
+    Ok((rewriter.output, rewriter.tables))
 }
 
 /// The names that WITH defines: `name AS (` or `name (columns) AS (`.
@@ -71,6 +95,8 @@ struct Rewriter<'a> {
     namespace: &'a Namespace,
     store: &'a Store,
     subquery_names: HashSet<String>,
+    commit_time: Option<String>,
+    tables: HashSet<String>,
     output: String,
     /// Where in the output the latest operand begins, for a path or a cast to wrap it.
     operand_start: usize,
@@ -112,7 +138,8 @@ impl Rewriter<'_> {
         } else if CLAUSES.iter().any(|clause| token.is(clause)) {
             self.in_from = false;
         }
-        self.output += &self.input.take("more", |token| Some(token.to_string()))?;
+        let replacement = self.commit_time.clone().filter(|_| token.is(COMMIT_TIME));
+        self.output += &self.input.take("more", |token| replacement.or(Some(token.to_string())))?;
         Ok(())
     }
 
@@ -142,6 +169,7 @@ impl Rewriter<'_> {
         }
         let table = existing_table(self.store, &self.namespace.qualify(parts)?)?;
         self.output += &quoted(&table.stored_as);
+        self.tables.insert(table.stored_as.clone());
         let is_alias = |token: &Token| {
             token.name().is_some() && !CLAUSES.iter().chain(&JOINS).any(|word| token.is(word))
         };

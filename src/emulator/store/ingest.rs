@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 
 use super::channel::{Channel, ChannelState, LastError};
 use super::load::Loader;
-use super::{Append, Continuation, Saved, Store};
+use super::{Append, Continuation, Saved, Store, commit_time};
 use crate::emulator::faults::{Action, Event, Faults, Point};
 use crate::emulator::names::{ChannelName, ObjectName};
 use crate::emulator::now_ms;
@@ -145,6 +145,7 @@ impl Store {
         let mut table = self.target_of(&name.pipe)?.clone();
         let rejected_before = state.rows_rejected;
         let transaction = self.connection.transaction()?;
+        let last_row = commit_time::last_row(&transaction, &table)?;
         let mut loader = Loader {
             connection: &transaction,
             table: &mut table,
@@ -165,6 +166,7 @@ impl Store {
                 state.committed_token.clone_from(end);
             }
         }
+        commit_time::record(&transaction, &table, last_row)?;
         Saved::Channel.write(&transaction, name, &state)?;
         transaction.commit()?;
 

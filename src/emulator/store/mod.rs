@@ -7,6 +7,7 @@ mod batch;
 mod catalog;
 mod channel;
 mod column;
+mod commit_time;
 mod ingest;
 mod load;
 mod rate;
@@ -17,7 +18,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
-use rusqlite::Connection;
+use rusqlite::{Connection, Transaction};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -31,6 +32,7 @@ pub(super) use batch::Batch;
 pub(super) use catalog::{Pipe, Properties, Table};
 pub(super) use channel::{Append, Continuation, Offsets};
 pub(super) use column::{Column, ColumnDefault, ColumnType};
+pub(super) use commit_time::commit_time_of;
 
 const DATABASE_FILE: &str = "emulator.db";
 const FORMAT_VERSION: i64 = 1;
@@ -78,6 +80,11 @@ impl Store {
     pub(super) fn path(&self) -> &Path {
         &self.path
     }
+
+    /// For statements that change rows, and no definition.
+    pub(super) fn transaction(&self) -> rusqlite::Result<Transaction<'_>> {
+        self.connection.unchecked_transaction()
+    }
 }
 
 fn connect(path: &Path) -> anyhow::Result<Connection> {
@@ -98,6 +105,7 @@ fn connect(path: &Path) -> anyhow::Result<Connection> {
          ) WITHOUT ROWID;
          PRAGMA user_version = {FORMAT_VERSION};"
     ))?;
+    connection.execute_batch(commit_time::CREATE)?;
     connection.set_prepared_statement_cache_capacity(256);
     Ok(connection)
 }

@@ -1,0 +1,96 @@
+//! Follows the log of one worker's pod through restarts and broken connections.
+//!
+//! When in doubt it reads a line again, as the ledger knows which it has.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use tokio::sync::watch;
+use tokio::time::{sleep, timeout};
+
+use super::api::{Api, Error};
+use super::pod::{CONTAINER, Container};
+use super::{PAUSE_MAX, PAUSE_MIN, RIGHTS};
+use crate::monitor::intake::{FULL_PAUSE, Intake};
+use crate::monitor::line::LINE_BYTES_MAX;
+use crate::monitor::splitter::{Splitter, TooLong};
+use crate::observe::warn_sparingly;
+
+pub(super) struct Follower {
+    api: Arc<Api>,
+    intake: Arc<Intake>,
+    pod: String,
+    /// The node's time for the last line of the current log.
+    read_until: Option<Timestamp>,
+}
+
+impl Follower {
+    pub fn new(api: Arc<Api>, intake: Arc<Intake>, pod: String) -> Self {
+        Self { api, intake, pod, read_until: None }
+    }
+
+    /// Returns once the pod is gone and what could be read of it has been.
+    pub async fn follow(mut self, mut changes: watch::Receiver<Container>) {
+        let (mut previous_read_at, mut pause) = (None, PAUSE_MIN);
+        loop {
+            let (container, before) = (*changes.borrow_and_update(), self.read_until);
+            if container.has_previous && previous_read_at != Some(container) {
+                previous_read_at = self.read(true).await.then_some(container);
+            }
+            let owes_previous = container.has_previous && previous_read_at != Some(container);
+            let mut is_done = !owes_previous && !container.is_running;
+            if container.is_running || container.has_ended {
+                // A stream that stays open would put off the next try at the previous log.
+                let patience = if owes_previous { PAUSE_MAX } else { Duration::MAX };
+                is_done &= timeout(patience, self.read(false)).await == Ok(true);
+            }
+            pause = if self.read_until > before { PAUSE_MIN } else { PAUSE_MAX.min(pause * 2) };
+            // Jitter, or 455 streams that broke together would all come back together.
+            let wait = if is_done { Duration::MAX } else { pause.mul_f64(0.5 + fastrand::f64()) };
+            if let Ok(Err(_gone)) = timeout(wait, changes.changed()).await {
+                return;
+            }
+        }
+    }
+
+    /// Returns whether the log has nothing more to give.
+    async fn read(&mut self, is_previous: bool) -> bool {
+        let Err(error) = self.stream(is_previous).await else { return true };
+        let advice = if matches!(error.status(), Some(401 | 403)) { RIGHTS } else { "" };
+        let which = if is_previous { "previous log" } else { "log" };
+        let message = format!("cannot read the {which} of pod {}: {error}{advice}", self.pod);
+        warn_sparingly(&format!("log {:?}", error.status()), &message);
+        // The node has removed the container, or the pod is gone.
+        error.status() == Some(404) || (is_previous && error.status() == Some(400))
+    }
+
+    async fn stream(&mut self, is_previous: bool) -> Result<(), Error> {
+        // In whole seconds, which is all that the API server passes on.
+        let since = self.read_until.filter(|_| !is_previous).map(|time| format!("{time:.0}"));
+        let which = if is_previous { "previous" } else { "follow" };
+        let mut query = vec![("container", CONTAINER), ("timestamps", "true"), (which, "true")];
+        query.extend(since.as_deref().map(|since| ("sinceTime", since)));
+        let mut response = self.api.get(&[&self.pod, "log"], &query).await?;
+
+        let (origin, mut splitter) = (format!("pod {}", self.pod), Splitter::new(LINE_BYTES_MAX));
+        let mut take = |line: Result<&[u8], TooLong>| {
+            if !is_previous {
+                self.read_until = line.as_deref().ok().and_then(time_of).or(self.read_until);
+            }
+            self.intake.take(&origin, line);
+        };
+        while let Some(chunk) = response.chunk().await? {
+            while self.intake.is_full() {
+                sleep(FULL_PAUSE).await;
+            }
+            splitter.feed(&chunk, &mut take);
+        }
+        splitter.finish(take);
+        Ok(())
+    }
+}
+
+fn time_of(line: &[u8]) -> Option<Timestamp> {
+    str::from_utf8(&line[..memchr::memchr(b' ', line)?]).ok()?.parse().ok()
+}
