@@ -1,5 +1,9 @@
 //! Reads the statements that the emulator supports, and refuses the rest by name.
 
+mod iceberg;
+mod inert;
+mod network;
+
 use super::lexer::{Kind, Token};
 use super::statement::IfExists;
 use super::{Namespace, SqlError, Statement};
@@ -25,8 +29,18 @@ impl<'a> Parser<'a> {
                 namespace: self.namespace.clone(),
             });
         }
-        let statement = if self.eat("CREATE") {
+        let statement = if let Some(needs) = self.inert()? {
+            Statement::Inert(needs)
+        } else if let Some(statement) = self.network()? {
+            Statement::Network(statement)
+        } else if self.eat("CREATE") {
             self.create()?
+        } else if self.eat("TRUNCATE") {
+            self.eat("TABLE");
+            Statement::TruncateTable {
+                may_be_missing: self.eat("IF EXISTS"),
+                name: self.object_name()?,
+            }
         } else if self.eat("DROP TABLE") {
             Statement::DropTable {
                 may_be_missing: self.eat("IF EXISTS"),
@@ -51,7 +65,8 @@ impl<'a> Parser<'a> {
 
     fn create(&mut self) -> Parsed<Statement> {
         let replaces = self.eat("OR REPLACE");
-        if self.eat("TABLE") || self.eat("TRANSIENT TABLE") {
+        let is_iceberg = self.eat("ICEBERG TABLE");
+        if is_iceberg || self.eat("TABLE") || self.eat("TRANSIENT TABLE") {
             let (if_exists, name) = (self.if_exists(replaces)?, self.object_name()?);
             self.expect("(")?;
             let mut columns = vec![self.column()?];
@@ -59,14 +74,12 @@ impl<'a> Parser<'a> {
                 columns.push(self.column()?);
             }
             self.expect(")")?;
-            Ok(Statement::CreateTable { name, columns, properties: self.properties()?, if_exists })
+            let properties =
+                if is_iceberg { self.iceberg_properties(&columns)? } else { self.properties()? };
+            Ok(Statement::CreateTable { name, columns, properties, if_exists })
         } else if self.eat("PIPE") {
             let (if_exists, name) = (self.if_exists(replaces)?, self.object_name()?);
             Ok(Statement::CreatePipe { name, pipe: self.pipe()?, if_exists })
-        } else if !replaces && (self.eat("DATABASE") || self.eat("SCHEMA")) {
-            self.if_exists(false)?;
-            self.name_parts()?;
-            Ok(Statement::CreateNamespace)
         } else {
             Err(self.unsupported("TABLE or PIPE"))
         }
@@ -163,27 +176,31 @@ impl<'a> Parser<'a> {
         .map(ColumnDefault::Json)
     }
 
-    /// Reads table properties, and skips those that change nothing about which rows land.
     fn properties(&mut self) -> Parsed<Properties> {
         let mut properties = Properties::default();
-        loop {
-            if self.eat("ENABLE_SCHEMA_EVOLUTION =") {
-                properties.schema_evolution = Some(self.boolean()?);
-            } else if self.eat("ERROR_LOGGING =") {
-                properties.error_logging = Some(self.boolean()?);
-            } else if self.eat("ROW_TIMESTAMP =") || self.eat("CHANGE_TRACKING =") {
-                self.boolean()?;
-            } else if self.eat("DATA_RETENTION_TIME_IN_DAYS =") {
-                self.size()?;
-            } else if self.eat("COMMENT =") {
-                self.text()?;
-            } else if self.eat("CLUSTER BY (") {
-                self.skip_to_closing_parenthesis()?;
-            } else {
-                return Ok(properties);
-            }
-            self.eat(",");
+        while self.property(&mut properties)? {}
+        Ok(properties)
+    }
+
+    /// Reads a table property if one comes next. Skips it if it has no say in which rows land.
+    fn property(&mut self, properties: &mut Properties) -> Parsed<bool> {
+        if self.eat("ENABLE_SCHEMA_EVOLUTION =") {
+            properties.schema_evolution = Some(self.boolean()?);
+        } else if self.eat("ERROR_LOGGING =") {
+            properties.error_logging = Some(self.boolean()?);
+        } else if self.eat("ROW_TIMESTAMP =") || self.eat("CHANGE_TRACKING =") {
+            self.boolean()?;
+        } else if self.eat("DATA_RETENTION_TIME_IN_DAYS =") {
+            self.size()?;
+        } else if self.eat("COMMENT =") {
+            self.text()?;
+        } else if self.eat("CLUSTER BY (") {
+            self.skip_to_closing_parenthesis()?;
+        } else {
+            return Ok(false);
         }
+        self.eat(",");
+        Ok(true)
     }
 
     fn pipe(&mut self) -> Parsed<Pipe> {
@@ -214,14 +231,14 @@ impl<'a> Parser<'a> {
 
     fn alter_table(&mut self) -> Parsed<Statement> {
         let name = self.object_name()?;
-        let (new_column, properties) = if self.eat("ADD COLUMN") {
-            (Some(self.column()?), Properties::default())
+        if self.eat("ADD COLUMN") {
+            let may_exist = self.eat("IF NOT EXISTS");
+            Ok(Statement::AddColumn { name, column: self.column()?, may_exist })
         } else if self.eat("SET") {
-            (None, self.properties()?)
+            Ok(Statement::AlterTable { name, properties: self.properties()? })
         } else {
-            return Err(self.unsupported("SET or ADD COLUMN"));
-        };
-        Ok(Statement::AlterTable { name, new_column, properties })
+            Err(self.unsupported("SET or ADD COLUMN"))
+        }
     }
 
     fn show_tables(&mut self) -> Parsed<Statement> {

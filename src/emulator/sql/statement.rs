@@ -1,5 +1,7 @@
 //! What each statement does.
 
+mod network;
+
 use std::collections::HashSet;
 
 use parking_lot::Mutex;
@@ -13,6 +15,8 @@ use super::{Namespace, ResultSet, SqlError, query, rewrite};
 use crate::emulator::names::ObjectName;
 use crate::emulator::store::{Column, ColumnDefault, Pipe, Properties, Store, Table};
 
+pub(super) use network::Network;
+
 pub(in crate::emulator) enum Statement {
     CreateTable {
         name: ObjectName,
@@ -22,8 +26,16 @@ pub(in crate::emulator) enum Statement {
     },
     AlterTable {
         name: ObjectName,
-        new_column: Option<Column>,
         properties: Properties,
+    },
+    AddColumn {
+        name: ObjectName,
+        column: Column,
+        may_exist: bool,
+    },
+    TruncateTable {
+        name: ObjectName,
+        may_be_missing: bool,
     },
     DropTable {
         name: ObjectName,
@@ -45,12 +57,20 @@ pub(in crate::emulator) enum Statement {
         name: ObjectName,
         may_be_missing: bool,
     },
-    /// Does nothing, as every database and schema exists already.
-    CreateNamespace,
+    Network(Network),
+    /// Does nothing: every database, schema and role exists and may do anything, and no task runs.
+    Inert(Needs),
     Query {
         tokens: Vec<Token>,
         namespace: Namespace,
     },
+}
+
+/// What has to exist for a statement with no effect to succeed.
+pub(in crate::emulator) enum Needs {
+    Nothing,
+    Table(ObjectName),
+    Pipe(ObjectName),
 }
 
 #[derive(Clone, Copy)]
@@ -66,6 +86,8 @@ impl Statement {
         match self {
             Self::CreateTable { name, .. }
             | Self::AlterTable { name, .. }
+            | Self::AddColumn { name, .. }
+            | Self::TruncateTable { name, .. }
             | Self::DropTable { name, .. }
             | Self::DescribeTable { name } => Some(name),
             _ => None,
@@ -88,12 +110,25 @@ pub(in crate::emulator) fn run(
                 store.create_table(name.clone(), columns, &properties)
             })
         }
-        Statement::AlterTable { name, new_column, properties } => {
+        Statement::AlterTable { name, properties } => {
             let table = existing_table(&store, &name)?.clone();
-            require_distinct(table.columns.iter().chain(&new_column))?;
-            store.alter_table(table, new_column, &properties)?;
+            store.alter_table(table, None, &properties)?;
             Ok(executed())
         }
+        Statement::AddColumn { name, column, may_exist } => {
+            let table = existing_table(&store, &name)?.clone();
+            match require_distinct(table.columns.iter().chain([&column])) {
+                Ok(()) => store.alter_table(table, Some(column), &Properties::default())?,
+                Err(_) if may_exist => {}
+                Err(error) => return Err(error),
+            }
+            Ok(executed())
+        }
+        Statement::TruncateTable { name, may_be_missing } => match store.table(&name) {
+            Some(table) => Ok(store.truncate_table(table).map(|()| executed())?),
+            None if may_be_missing => Ok(executed()),
+            None => Err(SqlError::missing("Table", &name)),
+        },
         Statement::DropTable { name, may_be_missing } => match store.table(&name).cloned() {
             Some(table) => Ok(store.drop_table(&table).map(|()| executed())?),
             None if may_be_missing => Ok(executed()),
@@ -119,7 +154,14 @@ pub(in crate::emulator) fn run(
             }
             Ok(executed())
         }
-        Statement::CreateNamespace => Ok(executed()),
+        Statement::Network(statement) => network::run(&store, statement),
+        Statement::Inert(Needs::Table(name)) if store.table(&name).is_none() => {
+            Err(SqlError::missing("Table", &name))
+        }
+        Statement::Inert(Needs::Pipe(name)) if store.require_pipe(&name).is_err() => {
+            Err(SqlError::missing("Pipe", &name))
+        }
+        Statement::Inert(_) => Ok(without_effect()),
         Statement::Query { tokens, namespace } => {
             let sql = rewrite::for_sqlite(&tokens, &namespace, &store)?;
             let path = store.path().to_owned();
@@ -189,6 +231,10 @@ fn status(message: &str) -> ResultSet {
 
 fn executed() -> ResultSet {
     status("Statement executed successfully.")
+}
+
+fn without_effect() -> ResultSet {
+    status("Statement accepted. It has no effect in the emulator.")
 }
 
 fn yes_or_no(flag: bool) -> Value {

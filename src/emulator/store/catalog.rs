@@ -1,5 +1,7 @@
 //! Tables and pipes: their definitions, and what becomes of channels when they go.
 
+mod network;
+
 use axum::http::StatusCode;
 use rusqlite::Connection;
 use serde::{Deserialize, Serialize};
@@ -205,6 +207,11 @@ impl Store {
         transaction.commit()?;
         self.tables.insert(table.name.clone(), table);
         Ok(())
+    }
+
+    /// Leaves the error log, the pipes and the channels as they are.
+    pub(in crate::emulator) fn truncate_table(&self, table: &Table) -> rusqlite::Result<()> {
+        self.connection.execute_batch(&format!("DELETE FROM {}", quoted(&table.stored_as)))
     }
 
     pub(in crate::emulator) fn drop_table(&mut self, table: &Table) -> rusqlite::Result<()> {
