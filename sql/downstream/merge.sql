@@ -41,7 +41,10 @@ USING (
         RECORD_METADATA:offset::INTEGER AS KAFKA_OFFSET
     FROM SC_DB.SC_SCHEMA.RESORT_SALES_STREAM
     -- MERGE inserts every unmatched row, so copies that arrive together have to go first.
-    QUALIFY ROW_NUMBER() OVER (PARTITION BY RUN, TXID, SALE_TIME ORDER BY KAFKA_OFFSET NULLS LAST) = 1
+    QUALIFY ROW_NUMBER() OVER (
+        PARTITION BY COALESCE(RUN_ID, ''), TXID, SALE_TIME
+        ORDER BY RECORD_METADATA:offset::INTEGER NULLS LAST
+    ) = 1
 ) AS ARRIVED
 -- TXID starts again with each run, and when a worker restarts within one.
 ON KEPT.RUN_ID = ARRIVED.RUN AND KEPT.TXID = ARRIVED.TXID AND KEPT.SALE_TIME = ARRIVED.SALE_TIME
