@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::Context;
 
-use crate::config::{ConfigError, Login, Name, Snowflake, SnowflakeOnly};
+use crate::config::{ConfigError, Login, Name, Snowflake, SnowflakeNames, SnowflakeOnly};
 use crate::setup::{Address, Holder, Names, Network, Plan, Target};
 
 /// Not an option, as other users can read a command line.
@@ -88,8 +88,8 @@ impl Args {
 
     fn plan(&self) -> Result<Plan, ConfigError> {
         let network = self.network()?;
-        let SnowflakeOnly { snowflake, database, schema } = SnowflakeOnly::load(&self.config)?;
-        let Snowflake { role, user, warehouse, .. } = snowflake;
+        let SnowflakeNames { database, schema, user, role, warehouse } =
+            SnowflakeNames::load(&self.config)?;
         let role = role.map_or_else(default_role, Ok)?;
         let user = self.user_name.clone().map_or_else(|| name_of_login(&user), Ok)?;
         let plan = Plan {

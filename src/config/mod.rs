@@ -7,6 +7,7 @@ mod name;
 mod redact;
 mod route;
 mod snowflake;
+mod snowflake_names;
 mod snowflake_only;
 #[cfg(test)]
 pub(crate) mod tests;
@@ -27,6 +28,7 @@ pub(crate) use route::{
     DestinationKind, Format, KeyFormat, Layout, Route, Routes, Target, Tombstones,
 };
 pub(crate) use snowflake::{Login, Snowflake};
+pub(crate) use snowflake_names::SnowflakeNames;
 pub(crate) use snowflake_only::SnowflakeOnly;
 use values::choices;
 

@@ -20,8 +20,8 @@ pub(super) struct Section {
     account: Option<String>,
     url: Option<String>,
     user: Option<String>,
-    role: Option<Name>,
-    warehouse: Option<Name>,
+    pub role: Option<Name>,
+    pub warehouse: Option<Name>,
     pub database: Option<Name>,
     pub schema: Option<Name>,
     private_key: Option<SecretString>,
@@ -62,6 +62,15 @@ impl Default for Section {
     }
 }
 
+impl Section {
+    /// As a JWT spells it.
+    pub fn user(&self) -> Result<String, ConfigError> {
+        let user = self.user.as_deref().unwrap_or_default().trim().trim_matches('"');
+        require!(!user.is_empty(), "snowflake.user is required");
+        Ok(user.to_uppercase())
+    }
+}
+
 /// Where the credential comes from. Files are read again at each login.
 #[derive(Clone)]
 pub(crate) enum Login {
@@ -97,8 +106,7 @@ impl Snowflake {
             ConfigError("snowflake.account is required, such as \"myorg-myaccount\"".into())
         })?;
         let (account, host) = parse_account(account)?;
-        let user = section.user.as_deref().unwrap_or_default().trim().trim_matches('"');
-        require!(!user.is_empty(), "snowflake.user is required");
+        let user = section.user()?;
         require!(
             (1000..=MAX_REQUEST_BYTES).contains(&section.max_request_size),
             "snowflake.max_request_size must be from \"1KB\" to Snowflake's limit of \"4MB\""
@@ -110,7 +118,7 @@ impl Snowflake {
         let snowflake = Self {
             account,
             url: url.map_or_else(|| parse_url(&host), Ok)?,
-            user: user.to_uppercase(),
+            user,
             login: login(&section, folder)?,
             role: section.role,
             warehouse: section.warehouse,

@@ -203,6 +203,16 @@ fn awkward_names_stay_names_whether_run_or_printed() {
 }
 
 #[test]
+fn printing_needs_no_account_and_no_key() {
+    let folder = tempfile::tempdir().unwrap();
+    let config = folder.path().join("names.toml");
+    for key in ["", "private_key = '${env:SINKD_TEST_NOT_SET}'", "private_key_file = 'absent'"] {
+        std::fs::write(&config, format!("[snowflake]\nuser = 'u'\n{NAMES}\n{key}")).unwrap();
+        assert!(succeeds(&config, "--print").contains(r#"GRANT ROLE "INGEST" TO USER "U";"#));
+    }
+}
+
+#[test]
 fn a_failure_names_the_statement_and_the_fix() {
     let emulator = Emulator::start(&[]);
     let config = config_for(&emulator, NAMES);
