@@ -23,7 +23,7 @@ fn one_token_serves_every_channel_and_is_renewed_before_it_expires() {
         rig.stat("tokens_issued") >= at_first + 3
     });
     assert!(rig.stat("tokens_issued") - at_first <= started.elapsed().as_secs() as i64 + 1);
-    assert_eq!(sink.metric("sinkd_retries_total", &["unauthorised"]), None);
+    assert_eq!(sink.metric("sinkd_retries_total", &["unauthorised"]), Some(0));
 
     rig.emulator.expire_tokens();
     rig.kafka.produce(&topic, 0..300, end..end + 1);
