@@ -65,7 +65,7 @@ fn a_handover_drains_what_moves_and_duplicates_nothing() {
         });
         let second = rig.start();
         wait_until("the revocation", || {
-            first.metric("sinkd_rebalances_total", &["revoked"]).is_some()
+            first.metric("sinkd_rebalances_total", &["revoked"]) > Some(0)
         });
         rig.emulator.clear_faults();
         wait_eq([2, 2], || [&first, &second].map(|sink| sink.count_in_state("running")));
