@@ -116,7 +116,7 @@ impl Target for KafkaTarget {
             bytes: receipts.value_bytes,
             compressed_bytes: receipts.wire_bytes,
             // librdkafka acknowledges rows, and does not say which travelled together.
-            batches: 0,
+            batches: None,
             latency_sum: receipts.latency_sum,
             latency_max: receipts.latency_max,
             errors: receipts.failed,

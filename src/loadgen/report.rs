@@ -55,7 +55,7 @@ pub(super) struct Line<'a> {
     rows: u64,
     bytes: u64,
     compressed_bytes: u64,
-    batches: u64,
+    batches: Option<u64>,
     rows_per_second: f64,
     bytes_per_second: f64,
     target_bytes_per_second: Option<f64>,
@@ -177,7 +177,7 @@ mod tests {
 
     fn tally(bytes: u64) -> Tally {
         let (latency_sum, latency_max) = (Duration::from_millis(30), Duration::from_millis(20));
-        Tally { rows: 2, batches: 1, bytes, latency_sum, latency_max, ..Tally::default() }
+        Tally { rows: 2, batches: Some(1), bytes, latency_sum, latency_max, ..Tally::default() }
     }
 
     #[test]

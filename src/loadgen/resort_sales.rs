@@ -62,11 +62,35 @@ const CATEGORIES: [(&str, &[(&str, u32)]); 4] = [
 ];
 const TICKET_CATEGORIES: usize = 2;
 
+/// Each is written up to the next key.
+const CUSTOMERS: [&str; 2] =
+    [r#""CUSTOMER_TYPE":"DAY_VISITOR","#, r#""CUSTOMER_TYPE":"PASS_HOLDER","#];
+const PAYMENTS: [&str; 4] = [
+    r#""PAYMENT_METHOD":"PASS_CHARGE","#,
+    r#""PAYMENT_METHOD":"CREDIT_CARD","#,
+    r#""PAYMENT_METHOD":"MOBILE_PAY","#,
+    r#""PAYMENT_METHOD":"CASH","#,
+];
+/// For each kind of customer.
+const PAYMENT_WEIGHTS: [[u32; 4]; 2] = [[0, 6, 3, 1], [3, 3, 3, 1]];
+
+/// Picks a position by its weight, with no branch for the processor to guess wrong.
+struct Lottery(Vec<u8>);
+
+impl Lottery {
+    fn new(weights: impl IntoIterator<Item = u32>) -> Self {
+        let tickets = |(weight, position)| std::iter::repeat_n(position, weight as usize);
+        Self(weights.into_iter().zip(0..).flat_map(tickets).collect())
+    }
+
+    fn draw(&self, random: &mut Rng) -> usize {
+        self.0[random.usize(..self.0.len())].into()
+    }
+}
+
 struct Resort {
     name: String,
-    /// The sum of the volumes of this resort and those before it.
-    volume_through: u32,
-    category_weights: [u32; 4],
+    categories: Lottery,
     pass_holder_percent: u32,
     /// For each category.
     products: [Vec<Product>; 4],
@@ -106,6 +130,8 @@ fn hex(id: u128) -> [u8; 32] {
 /// An endless, repeatable series of sales.
 pub(crate) struct Sales {
     resorts: Vec<Resort>,
+    volumes: Lottery,
+    payments: [Lottery; 2],
     random: Rng,
     /// `RUN_ID` and `WORKER_ID`, encoded.
     ending: String,
@@ -119,12 +145,13 @@ pub(crate) struct Sales {
 impl Sales {
     pub fn new(run_id: &str, worker: u32) -> Self {
         // The resorts are the same in every run and worker.
-        let (mut traits, mut volume) = (Rng::with_seed(42), 0);
+        let (mut traits, mut volumes) = (Rng::with_seed(42), Vec::new());
         let names =
             PLACES.iter().flat_map(|place| LANDFORMS.map(|landform| format!("{place} {landform}")));
         let resorts = names.map(|name| {
-            volume += traits.u32(10..100);
-            let category_weights = [1..5, 20..45, 35..60, 8..20].map(|range| traits.u32(range));
+            volumes.push(traits.u32(10..100));
+            let categories =
+                Lottery::new([1..5, 20..45, 35..60, 8..20].map(|range| traits.u32(range)));
             let price_percent = traits.u32(75..140);
             let products = CATEGORIES.map(|(category, items)| {
                 let product = |&(item, cents): &(&str, u32)| {
@@ -133,10 +160,12 @@ impl Sales {
                 items.iter().map(product).collect()
             });
             let pass_holder_percent = traits.u32(20..65);
-            Resort { name, volume_through: volume, category_weights, pass_holder_percent, products }
+            Resort { name, categories, pass_holder_percent, products }
         });
         Self {
             resorts: resorts.collect(),
+            volumes: Lottery::new(volumes),
+            payments: PAYMENT_WEIGHTS.map(Lottery::new),
             random: Rng::with_seed(worker.into()),
             ending: format!(
                 r#""RUN_ID":{},"WORKER_ID":{worker}}}"#,
@@ -152,28 +181,15 @@ impl Sales {
     /// number times 2³².
     pub fn write_next(&mut self, time: jiff::Timestamp, out: &mut Vec<u8>) -> &str {
         let random = &mut self.random;
-        let pick = random.u32(..self.resorts.last().map_or(1, |last| last.volume_through));
-        let resort =
-            &self.resorts[self.resorts.partition_point(|resort| resort.volume_through <= pick)];
-        let mut pick = random.u32(..resort.category_weights.iter().sum::<u32>());
-        let passed = resort
-            .category_weights
-            .iter()
-            .take_while(|&&weight| pick.checked_sub(weight).map(|rest| pick = rest).is_some());
-        let kind = passed.count();
-        let product = &resort.products[kind][random.usize(..resort.products[kind].len())];
-        let quantity = if kind < TICKET_CATEGORIES { 1 } else { random.u32(1..=3) };
-        let has_pass = random.u32(..100) < resort.pass_holder_percent;
-        let customer = match has_pass {
-            true => r#""CUSTOMER_TYPE":"PASS_HOLDER","#,
-            false => r#""CUSTOMER_TYPE":"DAY_VISITOR","#,
-        };
-        let payment = match random.u32(..10) {
-            0..3 if has_pass => r#""PAYMENT_METHOD":"PASS_CHARGE","#,
-            0..6 => r#""PAYMENT_METHOD":"CREDIT_CARD","#,
-            6..9 => r#""PAYMENT_METHOD":"MOBILE_PAY","#,
-            _ => r#""PAYMENT_METHOD":"CASH","#,
-        };
+        let resort = &self.resorts[self.volumes.draw(random)];
+        let category = resort.categories.draw(random);
+        let products = &resort.products[category];
+        let product = &products[random.usize(..products.len())];
+        let most = if category < TICKET_CATEGORIES { 1 } else { product.prices.len() };
+        let price = &product.prices[random.usize(..most)];
+        let has_pass = usize::from(random.u32(..100) < resort.pass_holder_percent);
+        let (customer, payment) =
+            (CUSTOMERS[has_pass], PAYMENTS[self.payments[has_pass].draw(random)]);
         let id = self.random_ids.as_mut().map_or(self.next_id, |ids| ids.u128(..));
         self.clock.take_if(|(second, _)| *second != time.as_second());
         let (_, ending) = self.clock.get_or_insert_with(|| {
@@ -184,9 +200,7 @@ impl Sales {
         });
         out.extend_from_slice(br#"{"TXID":""#);
         out.extend_from_slice(&hex(id));
-        for part in
-            [&product.names, customer, payment, &product.prices[quantity as usize - 1], ending]
-        {
+        for part in [&product.names, customer, payment, price, ending] {
             out.extend_from_slice(part.as_bytes());
         }
         // The count carries over the worker's 32 bits, not into them.
@@ -220,6 +234,12 @@ mod tests {
             assert_eq!(
                 (&sale["RUN_ID"], &sale["SALE_TIME"]),
                 (&"a \"run\"".into(), &"1970-01-01T00:00:00".into())
+            );
+            assert!(
+                sale["PAYMENT_METHOD"] != "PASS_CHARGE" || sale["CUSTOMER_TYPE"] == "PASS_HOLDER"
+            );
+            assert!(
+                sale["QUANTITY"] == 1 || !sale["CATEGORY"].as_str().unwrap().ends_with("TICKET")
             );
             resorts.insert(sale["RESORT"].to_string());
         }

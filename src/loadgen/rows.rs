@@ -1,5 +1,6 @@
 //! Where the rows come from.
 
+use std::ops::Range;
 use std::path::Path;
 
 use serde::de::IgnoredAny;
@@ -15,7 +16,7 @@ pub(crate) struct Rows(Source);
 
 enum Source {
     Sales { sales: Box<Sales>, resort: Vec<u8>, json: Vec<u8> },
-    Sample { records: Vec<Box<[u8]>>, at: usize },
+    Sample { text: String, records: Vec<Range<usize>>, at: usize },
 }
 
 impl Rows {
@@ -47,7 +48,8 @@ impl Rows {
             if let Some(objection) = objection(line.trim()) {
                 return Err(mistake(format!("line {number} of {} {objection}", path.display())));
             }
-            records.push(line.trim().as_bytes().into());
+            let start = line.trim().as_ptr().addr() - text.as_ptr().addr();
+            records.push(start..start + line.trim().len());
         }
         if records.is_empty() {
             return Err(mistake(format!(
@@ -55,7 +57,7 @@ impl Rows {
                 path.display()
             )));
         }
-        Ok(Self(Source::Sample { records, at: 0 }))
+        Ok(Self(Source::Sample { text, records, at: 0 }))
     }
 
     /// A sale is made when it is first asked for, so `now` is its time.
@@ -67,14 +69,16 @@ impl Rows {
                 }
                 Row { key: Some(resort), json }
             }
-            Source::Sample { records, at } => Row { key: None, json: &records[*at] },
+            Source::Sample { text, records, at } => {
+                Row { key: None, json: &text.as_bytes()[records[*at].clone()] }
+            }
         }
     }
 
     pub(super) fn advance(&mut self) {
         match &mut self.0 {
             Source::Sales { json, .. } => json.clear(),
-            Source::Sample { records, at } => *at = (*at + 1) % records.len(),
+            Source::Sample { records, at, .. } => *at = (*at + 1) % records.len(),
         }
     }
 }

@@ -20,6 +20,9 @@ use crate::snowflake::{Client, Error, Remedy};
 
 /// One filling, one queued and one being compressed. A request in flight holds none.
 const BUFFERS: usize = 3;
+/// Stays in the processor's cache until it is compressed. When Snowflake is the limit, batches
+/// grow to the size of a request instead.
+const FLUSH_BYTES: usize = config::MIB;
 /// A fiftieth of the default interval, so that rows waiting here stay within the rate's 2%.
 const FLUSH_TIME: Duration = Duration::from_millis(100);
 /// Far longer than compressing a buffer takes.
@@ -165,8 +168,9 @@ impl Target for SnowflakeTarget {
 
     fn collect(&mut self, tally: &mut Tally) -> anyhow::Result<()> {
         // Behind a queue, a batch loses nothing by growing.
-        let is_due = self.filling.as_ref().is_some_and(|it| it.since.elapsed() >= FLUSH_TIME);
-        if is_due && !self.lane.is_backed_up() {
+        let is_due =
+            |it: &Filling| it.text.len() >= FLUSH_BYTES || it.since.elapsed() >= FLUSH_TIME;
+        if self.filling.as_ref().is_some_and(is_due) && !self.lane.is_backed_up() {
             self.flush();
         }
         let traffic = self.lane.take_traffic();
@@ -174,7 +178,7 @@ impl Target for SnowflakeTarget {
             rows: traffic.rows,
             bytes: traffic.raw_bytes - traffic.rows,
             compressed_bytes: traffic.compressed_bytes,
-            batches: traffic.requests,
+            batches: Some(traffic.requests),
             latency_sum: traffic.latency_sum,
             latency_max: traffic.latency_max,
             errors: traffic.rows_given_up,

@@ -44,7 +44,7 @@ pub(crate) struct Tally {
     pub bytes: u64,
     pub compressed_bytes: u64,
     /// Requests that were acknowledged, if the target can tell.
-    pub batches: u64,
+    pub batches: Option<u64>,
     pub latency_sum: Duration,
     pub latency_max: Duration,
     pub errors: u64,
@@ -56,7 +56,7 @@ impl AddAssign for Tally {
         self.rows += more.rows;
         self.bytes += more.bytes;
         self.compressed_bytes += more.compressed_bytes;
-        self.batches += more.batches;
+        self.batches = more.batches.map(|more| self.batches.unwrap_or(0) + more).or(self.batches);
         self.latency_sum += more.latency_sum;
         self.latency_max = self.latency_max.max(more.latency_max);
         self.errors += more.errors;

@@ -126,7 +126,7 @@ impl Run {
         assert_eq!(status.code(), Some(code));
         let summary = self.lines().pop().unwrap();
         assert_eq!(summary["type"], "summary");
-        for field in ["rows", "bytes", "compressed_bytes", "batches", "errors", "retries"] {
+        for field in ["rows", "bytes", "compressed_bytes", "errors", "retries"] {
             assert_eq!(summary[field], self.sum(field), "{field}");
         }
         summary
@@ -174,6 +174,7 @@ fn workers_share_the_rate_and_write_each_id_once() {
     let records = site.records(&kafka, 3);
     for (worker, summary) in summaries.iter().enumerate() {
         assert_eq!((&summary["worker_id"], &summary["errors"]), (&worker.into(), &0.into()));
+        assert_eq!([&summary["batches"], &summary["real_snowflake"]], [&Value::Null; 2]);
         assert_eq!(summary["target_bytes_per_second"], 100_000.0);
         // A busy machine can make it late, but nothing can make it early.
         assert!((1..200_500).contains(&summary["bytes"].as_u64().unwrap()), "{summary}");

@@ -115,6 +115,7 @@ fn workers_write_each_id_once_and_report_what_the_service_saw() {
         [sum("batches"), sum("bytes") + sum("rows"), sum("compressed_bytes"), 0]
     );
     assert!(account.stat("max_raw_bytes") <= 4000);
+    assert_eq!(runs[0].sum("batches"), count(&summaries[0], "batches"));
 }
 
 #[test]
