@@ -124,3 +124,80 @@ pub(super) struct Sample {
     pub run_id: String,
     pub span: Range<Millis>,
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn line(worker_id: u32, seconds: Range<Millis>, rows: u64) -> Line {
+        Line {
+            kind: Kind::Interval,
+            run_id: "r".into(),
+            worker_id,
+            workers: 2,
+            start: seconds.start * 1000,
+            end: seconds.end * 1000,
+            rows,
+            bytes: 0,
+            compressed_bytes: 0,
+            batches: None,
+            ack_ms_mean: None,
+            ack_ms_max: None,
+            errors: 1,
+            retries: 0,
+        }
+    }
+
+    fn opened(rows: Vec<Row>) -> Ledger {
+        let mut ledger = Ledger::new(10_000);
+        ledger.open_run("r".into(), Stored { rows, is_cut_short: false }, 0);
+        ledger
+    }
+
+    fn write(ledger: &mut Ledger, second: Millis) -> Vec<(u64, u64)> {
+        let rows = ledger.rows_due(second * 1000, false, usize::MAX);
+        ledger.mark_written(&rows);
+        ledger.make_room();
+        rows.iter().map(|row| (row.figures.rows, row.figures.errors_total)).collect()
+    }
+
+    #[test]
+    fn a_window_waits_for_every_worker_but_not_for_ever() {
+        let mut ledger = opened(Vec::new());
+        ledger.add(line(0, 0..10, 5), 10_000);
+        assert_eq!(write(&mut ledger, 11), []);
+        ledger.add(line(1, 0..10, 7), 11_000);
+        assert_eq!(write(&mut ledger, 11), [(12, 2)]);
+        ledger.add(line(0, 10..20, 5), 20_000);
+        assert_eq!(write(&mut ledger, 34), []);
+        assert_eq!(write(&mut ledger, 35), [(5, 3)]);
+        assert_eq!(write(&mut ledger, 99), []);
+    }
+
+    #[test]
+    fn a_stored_row_gains_only_the_lines_that_ended_after_it() {
+        let mut first = opened(Vec::new());
+        first.add(line(0, 0..3, 100), 3000);
+        first.add(line(1, 0..5, 10), 5000);
+        let mut second = opened(first.rows_due(6000, true, 9));
+        second.add(line(1, 0..5, 10), 12_000);
+        second.add(line(1, 5..10, 1), 12_000);
+        assert_eq!(write(&mut second, 30), [(111, 3)]);
+    }
+
+    #[test]
+    fn memory_is_bounded_by_forgetting_only_what_is_written() {
+        let mut ledger = Ledger { bytes_max: 20 * WINDOW_BYTES, ..opened(Vec::new()) };
+        let mut count = 0;
+        while !ledger.is_full() {
+            ledger.add(line(0, count * 10..count * 10 + 10, 5), 0);
+            ledger.make_room();
+            count += 1;
+        }
+        assert_eq!(write(&mut ledger, 9999).len() as Millis, count);
+        assert!(!ledger.is_full());
+        ledger.add(line(0, 0..10, 5), 0);
+        ledger.add(line(0, 1000..1010, 8), 0);
+        assert_eq!(write(&mut ledger, 9999), [(8, count as u64 + 1)]);
+    }
+}

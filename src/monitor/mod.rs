@@ -82,11 +82,12 @@ impl Monitor {
             never = sampler.keep_sampling() => match never {},
         };
         intake.close();
+        let ended = now();
 
         // The figures go first, so that sampling can't cost them their time.
-        writer.drain(self.drain_timeout).await?;
+        writer.drain(ended, self.drain_timeout).await?;
         if sampler.sample_the_rest().await
-            && let Err(error) = writer.drain(self.drain_timeout).await
+            && let Err(error) = writer.drain(ended, self.drain_timeout).await
         {
             tracing::warn!("the last commit latencies are left out: {error:#}");
         }

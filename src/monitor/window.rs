@@ -33,7 +33,7 @@ impl Tally {
             let until = |time: Millis| u128::from(count) * time as u128 / length as u128;
             (until(to) - until(from)) as u64
         };
-        let acks = line.ack_ms_mean.map_or(0.0, |_| weight(line.batches, line.rows));
+        let acks = line.ack_ms_mean.map_or(0.0, |_| weight(line.rows));
         let acks = acks * (to - from) as f64 / length as f64;
         Self {
             rows: part(line.rows),
@@ -49,7 +49,7 @@ impl Tally {
     }
 
     fn of_row(row: &Figures, before: &Figures) -> Self {
-        let acks = row.ack_ms_mean.map_or(0.0, |_| weight(row.batches, row.rows));
+        let acks = row.ack_ms_mean.map_or(0.0, |_| weight(row.rows));
         Self {
             rows: row.rows,
             bytes: row.bytes,
@@ -86,9 +86,9 @@ impl Tally {
     }
 }
 
-/// What a mean acknowledgement time is the mean of.
-fn weight(batches: Option<u64>, rows: u64) -> f64 {
-    batches.filter(|batches| *batches > 0).unwrap_or(rows).max(1) as f64
+/// A worker's mean acknowledgement time is over its rows, even where they went in batches.
+fn weight(rows: u64) -> f64 {
+    rows.max(1) as f64
 }
 
 /// A stored row, with the lines that ended after it was written.

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::ledger::Ledger;
-use super::{now, statements};
+use super::{Millis, now, statements};
 use crate::config::{ConfigError, Object};
 use crate::observe::warn_sparingly;
 use crate::snowflake::{Client, Error, Remedy};
@@ -55,7 +55,7 @@ impl<'a> Writer<'a> {
     /// Returns only what waiting won't mend.
     pub async fn keep_writing(&mut self) -> anyhow::Error {
         loop {
-            match self.step_with_retries(false).await {
+            match self.step_with_retries(None).await {
                 Ok(true) => {}
                 Ok(false) => sleep(IDLE_PAUSE).await,
                 Err(error) => return error,
@@ -63,10 +63,10 @@ impl<'a> Writer<'a> {
         }
     }
 
-    /// Writes everything, giving up once nothing has succeeded for `patience`.
-    pub async fn drain(&mut self, patience: Duration) -> anyhow::Result<()> {
+    /// Writes all that was read by the time `ended`, giving up once nothing has succeeded for `patience`.
+    pub async fn drain(&mut self, ended: Millis, patience: Duration) -> anyhow::Result<()> {
         loop {
-            match timeout_at(Instant::now() + patience, self.step_with_retries(true)).await {
+            match timeout_at(Instant::now() + patience, self.step_with_retries(Some(ended))).await {
                 Ok(Ok(true)) => {}
                 Ok(Ok(false)) if self.ledger.lock().has_waiting_lines() => {}
                 Ok(outcome) => return outcome.map(drop),
@@ -80,9 +80,9 @@ impl<'a> Writer<'a> {
         }
     }
 
-    async fn step_with_retries(&mut self, is_last: bool) -> anyhow::Result<bool> {
+    async fn step_with_retries(&mut self, ended: Option<Millis>) -> anyhow::Result<bool> {
         loop {
-            let failure = match self.step(is_last).await {
+            let failure = match self.step(ended).await {
                 Ok(did_work) => {
                     (self.retry_pause, self.last_problem) = (IDLE_PAUSE, None);
                     return Ok(did_work);
@@ -122,7 +122,7 @@ impl<'a> Writer<'a> {
     }
 
     /// Returns whether there was anything to do.
-    async fn step(&mut self, is_last: bool) -> Result<bool, Failure> {
+    async fn step(&mut self, ended: Option<Millis>) -> Result<bool, Failure> {
         if !self.has_found_table {
             self.client.find_table(self.table).await?.ok_or(Failure::NoTable)?;
             self.has_found_table = true;
@@ -133,8 +133,9 @@ impl<'a> Writer<'a> {
             let found = self.client.execute(&statements::select_stored(self.table, id)).await?;
             self.ledger.lock().open_run(id.clone(), statements::read_stored(&found.data), now());
         }
-        // The time is read under the lock, so that no line can come in between it and the rows.
-        let rows = self.ledger.lock().rows_due(now(), is_last, ROWS_PER_STATEMENT);
+        // The next monitor takes a row to hold the lines up to its time, so that stops with the reading.
+        let time = ended.unwrap_or_else(now);
+        let rows = self.ledger.lock().rows_due(time, ended.is_some(), ROWS_PER_STATEMENT);
         if !rows.is_empty() {
             self.client.execute(&statements::upsert(self.table, &rows)).await?;
             self.has_written = true;
