@@ -8,8 +8,13 @@ image:
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
-# Becomes sink.toml, key for key; see docs/configuration.md. `name`, `kafka.brokers` and
-# `snowflake` are required. Without `buffer.memory`, it is three quarters of the memory limit.
+# false for a release with only `loadgen` or `monitor`.
+sink:
+  enabled: true
+
+# Becomes sink.toml, key for key; see docs/configuration.md. `snowflake` is required, and so are
+# `name` and `kafka.brokers` if anything uses Kafka. Without `buffer.memory`, it is three quarters
+# of the memory limit.
 config:
   http:
     # "[::]:8083" in an IPv6 cluster.
@@ -75,6 +80,51 @@ dashboard:
   enabled: false
   labels:
     grafana_dashboard: "1"
+
+# A benchmark run, as an Indexed Job; see docs/eks.md. A change to its pods starts a new Job.
+loadgen:
+  enabled: false
+  # Runs one `sinkd check` of the target in place of the workers, on any untainted node.
+  preflight: false
+  # Required.
+  runId: ""
+  # Or kafka, for the first of config.kafka.topics.
+  to: snowflake
+  # RESORT_SALES_PIPE if empty.
+  pipeName: ""
+  workers: 1
+  # The total over all workers, such as 5000000 or 5MB. Flat out if empty.
+  targetBps: ""
+  durationSeconds: 60
+  # Such as [--random-ids].
+  extraArgs: []
+  # The Job fails if it takes this much longer than its duration, as when its pods have no node.
+  slackSeconds: 600
+  # How long finished pods stay, for a restarted monitor to read their logs again.
+  keepSeconds: 3600
+  # No CPU limit: throttling would show up as acknowledgement latency.
+  resources:
+    requests:
+      cpu: 1
+      memory: 256Mi
+    limits:
+      memory: 256Mi
+  nodeSelector: {}
+  tolerations: []
+
+# Sums the figures of every loadgen pod in the namespace, so one release there is enough.
+monitor:
+  enabled: false
+  # sinkd's defaults if null or empty.
+  windowSeconds: null
+  latencyTable: ""
+  resources:
+    requests:
+      cpu: 250m
+    limits:
+      memory: 512Mi
+  nodeSelector: {}
+  tolerations: []
 
 serviceAccount:
   # An existing account to use, in place of the one that the chart makes.

@@ -2,7 +2,11 @@
 {{- define "sinkd.checks" -}}
 {{- include "sinkd.checks.settings" (dict "table" .Values.config "path" "config") -}}
 {{- include "sinkd.checks.environment" . -}}
-{{- include "sinkd.checks.assignor" . -}}
+{{- if .Values.sink.enabled -}}
+  {{- include "sinkd.checks.assignor" . -}}
+{{- else if not (or .Values.loadgen.enabled .Values.monitor.enabled) -}}
+  {{- fail "this release would run nothing; set sink.enabled, loadgen.enabled or monitor.enabled" -}}
+{{- end -}}
 {{- end -}}
 
 {{/* Walks the config, since a Kafka property can be one dotted key or nested ones. */}}

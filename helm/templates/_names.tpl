@@ -7,8 +7,14 @@
 {{- .Values.fullnameOverride | default $name -}}
 {{- end -}}
 
+{{/* The sink's selectors can't change and name no component, so a component has a name of its own. */}}
 {{- define "sinkd.selectorLabels" -}}
+{{- with get . "component" -}}
+app.kubernetes.io/name: sinkd-{{ . }}
+app.kubernetes.io/component: {{ . }}
+{{- else -}}
 app.kubernetes.io/name: sinkd
+{{- end }}
 app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- end -}}
 

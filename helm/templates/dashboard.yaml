@@ -1,4 +1,4 @@
-{{- if .Values.dashboard.enabled }}
+{{- if and .Values.sink.enabled .Values.dashboard.enabled }}
 {{- /* Grafana refuses two dashboards with one uid or title, so each release has its own. */}}
 {{- $job := include "sinkd.fullname" . }}
 {{- $release := print .Release.Namespace "/" $job }}

@@ -1,4 +1,4 @@
-{{- if .Values.prometheusRule.enabled }}
+{{- if and .Values.sink.enabled .Values.prometheusRule.enabled }}
 {{- $settings := .Values.prometheusRule }}
 {{- $text := .Files.Get "files/alerts.yml" | replace `job=~"sinkd.*"` (include "sinkd.series" .) }}
 {{- $unknown := $settings.disabled }}

@@ -1,4 +1,4 @@
-{{- if .Values.autoscaling.enabled }}
+{{- if and .Values.sink.enabled .Values.autoscaling.enabled }}
 {{- $settings := .Values.autoscaling }}
 {{- $max := required "set autoscaling.maxReplicas to the number of partitions divided by config.kafka.tasks, or fewer" $settings.maxReplicas | int }}
 {{- if lt $max (int $settings.minReplicas) }}

@@ -1,3 +1,4 @@
+{{- if .Values.sink.enabled }}
 apiVersion: v1
 kind: Service
 metadata:
@@ -10,3 +11,4 @@ spec:
     {{- include "sinkd.selectorLabels" . | nindent 4 }}
   ports:
     - {name: http, port: {{ include "sinkd.port" . }}, targetPort: http}
+{{- end }}
