@@ -17,11 +17,11 @@ MONITORED = {
 }
 
 
-def helm(*arguments: str, values: object = None, kubeconfig: Path | None = None) -> str:
-    """`values` go over the example's."""
+def helm(*arguments: str, values: object = None, kubeconfig: Path | None = None, base: str = EXAMPLE) -> str:
+    """`values` go over `base`."""
     with TemporaryDirectory() as home:
         example, changes = Path(home, "example.yaml"), Path(home, "changes.yaml")
-        example.write_text(EXAMPLE)
+        example.write_text(base)
         # JSON is YAML, but for its surrogate pairs and a bare DEL.
         text = json.dumps(values or {}, ensure_ascii=False).replace("\x7f", r"\x7f")
         changes.write_text(text, encoding="ascii", errors="backslashreplace")

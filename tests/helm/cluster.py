@@ -1,5 +1,7 @@
-"""A Kubernetes control plane on loopback. It makes and admits pods, but has no node to run them."""
+"""A Kubernetes control plane on loopback. It makes and admits pods; kubelet.py can run them."""
 
+import atexit
+import functools
 import json
 import secrets
 import ssl
@@ -18,6 +20,7 @@ CUSTOM_KINDS = [
 GROUPS = {
     "deployments": "apis/apps/v1",
     "statefulsets": "apis/apps/v1",
+    "jobs": "apis/batch/v1",
     "poddisruptionbudgets": "apis/policy/v1",
     **{f"{kind.lower()}s": f"apis/{group}/{version}" for group, version, kind in CUSTOM_KINDS},
 }
@@ -35,9 +38,9 @@ class Cluster(Processes):
         self._start_api_server()
         self.wait_for("the API server", self._is_ready)
         self._write_kubeconfig()
-        controllers = "--controllers=deployment,replicaset,statefulset,disruption,garbagecollector"
+        controllers = "--controllers=deployment,replicaset,statefulset,job,disruption,garbagecollector"
         options = [f"--kubeconfig={self.kubeconfig}", "--secure-port=0", "--leader-elect=false", controllers]
-        self.start("controllers", ["kube-controller-manager", *options])
+        self.start("controllers", ["kube-controller-manager", *options, "--kube-api-qps=200"])
         for kind in CUSTOM_KINDS:
             self._define(*kind)
 
@@ -89,18 +92,23 @@ class Cluster(Processes):
         self.call(DEFINITIONS, {"metadata": {"name": f"{plural}.{group}"}, "spec": spec})
         self.wait_for(kind, lambda: "Established" in json.dumps(self.call(f"{DEFINITIONS}/{plural}.{group}")["status"]))
 
-    def call(self, path: str, body: object = None) -> Any:
-        """Gets, or posts the body. A refusal raises AssertionError."""
-        headers = {"Authorization": f"Bearer {self._token}", "Content-Type": "application/json"}
+    def call(self, path: str, body: object = None, method: str | None = None, token: str | None = None) -> Any:
+        """Gets, or posts the body, unless told a method. A refusal raises AssertionError."""
+        kind = "application/merge-patch+json" if method == "PATCH" else "application/json"
+        headers = {"Authorization": f"Bearer {token or self._token}", "Content-Type": kind}
         data = None if body is None else json.dumps(body).encode()
         trust = urllib.request.HTTPSHandler(context=ssl.create_default_context(cafile=self._certificate))
         direct = urllib.request.build_opener(urllib.request.ProxyHandler({}), trust)
         try:
-            request = urllib.request.Request(f"https://127.0.0.1:{self._port}/{path}", data, headers)
+            request = urllib.request.Request(f"https://127.0.0.1:{self._port}/{path}", data, headers, method=method)
             with direct.open(request, timeout=30) as reply:
                 return json.load(reply)
         except urllib.error.HTTPError as refusal:
             raise AssertionError(refusal.read().decode()) from None
+
+    def token_of(self, namespace: str, account: str) -> str:
+        reply = self.call(f"api/v1/namespaces/{namespace}/serviceaccounts/{account}/token", {"spec": {}})
+        return str(reply["status"]["token"])
 
     def restricted_namespace(self, name: str) -> None:
         labels = {"pod-security.kubernetes.io/enforce": "restricted"}
@@ -108,3 +116,12 @@ class Cluster(Processes):
 
     def objects(self, namespace: str, plural: str) -> list[Any]:
         return list(self.call(f"{GROUPS.get(plural, 'api/v1')}/namespaces/{namespace}/{plural}")["items"])
+
+
+@functools.cache
+def shared_cluster() -> Cluster:
+    """One for all the tests, which keep to their own namespaces."""
+    cluster = Cluster()
+    atexit.register(cluster.close)
+    cluster.up()
+    return cluster

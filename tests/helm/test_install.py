@@ -7,7 +7,7 @@ import unittest
 from typing import Any
 
 from chart import CHART, MONITORED, helm
-from cluster import Cluster
+from cluster import Cluster, shared_cluster
 from processes import ROOT, SINKD, Processes, free_port, get, run
 
 JOB = "sinkd-sales"
@@ -18,9 +18,7 @@ class Install(unittest.TestCase):
 
     @classmethod
     def setUpClass(cls) -> None:
-        cls.cluster = Cluster()
-        cls.addClassCleanup(cls.cluster.close)
-        cls.cluster.up()
+        cls.cluster = shared_cluster()
 
     def setUp(self) -> None:
         self.namespace = self._testMethodName.replace("_", "-")[5:45].strip("-")

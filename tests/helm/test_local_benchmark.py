@@ -1,0 +1,61 @@
+"""scripts/run-benchmark."""
+
+import contextlib
+import os
+import re
+import sqlite3
+import unittest
+from pathlib import Path
+
+from eks import Script
+from processes import ROOT, SINKD, Processes
+
+
+class LocalBenchmark(unittest.TestCase):
+    def setUp(self) -> None:
+        self.machine = Processes()
+        self.addCleanup(self.machine.close)
+        self.temporary = self.machine.folder / "temporary"
+        self.temporary.mkdir()
+
+    def start(self, *options: str) -> Script:
+        environment = {
+            "SINKD_BIN": SINKD,
+            "SINKD_CACHE": os.environ["SINKD_CACHE"],
+            "TMPDIR": str(self.temporary),
+            "SINKD_SNOWFLAKE__URL": "the caller's, which must not be used",
+        }
+        command = [ROOT / "scripts/run-benchmark", "--target-bps", "50KB", "--window-seconds", "1", "--data", "my data", *options]
+        script = Script(command, environment, self.machine.folder / "log")
+        self.addCleanup(script.close)
+        return script
+
+    def stored(self, columns: str, table: str) -> tuple[int, ...]:
+        with contextlib.closing(sqlite3.connect(self.machine.folder / "my data/emulator.db")) as database:
+            return tuple(database.execute(f'SELECT {columns} FROM "SC_DB.SC_SCHEMA.{table}"').fetchone())
+
+    def assert_nothing_is_left(self, script: Script) -> None:
+        self.assertEqual(list(self.temporary.iterdir()), [])
+        for process in Path("/proc").glob("[0-9]*"):
+            with contextlib.suppress(ProcessLookupError):
+                self.assertNotEqual(os.getsid(int(process.name)), script.process.pid)
+
+    def check_a_run(self, to: str) -> None:
+        script = self.start("--to", to, "--workers", "2", "--duration-seconds", "1")
+        [rows] = re.findall(r"^(\d+) rows acknowledged", script.ends_with(0), re.MULTILINE)
+        self.assertEqual(self.stored("COUNT(DISTINCT TXID), COUNT(DISTINCT WORKER_ID)", "RESORT_SALES"), (int(rows), 2))
+        self.assertEqual(self.stored("MAX(WORKERS_REPORTING)", "ELASTIC_K8S_METRICS"), (2,))
+        self.assert_nothing_is_left(script)
+
+    def test_to_snowflake(self) -> None:
+        self.check_a_run("snowflake")
+
+    def test_through_kafka(self) -> None:
+        self.check_a_run("kafka")
+
+    def test_ctrl_c_leaves_nothing_running(self) -> None:
+        script = self.start("--duration-seconds", "600")
+        self.machine.wait_for("the workers", lambda: list(self.temporary.glob("*/lines")))
+        script.ctrl_c()
+        script.ends_with(130)
+        self.assert_nothing_is_left(script)
