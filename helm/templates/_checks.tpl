@@ -2,6 +2,7 @@
 {{- define "sinkd.checks" -}}
 {{- include "sinkd.checks.settings" (dict "table" .Values.config "path" "config") -}}
 {{- include "sinkd.checks.environment" . -}}
+{{- include "sinkd.checks.image" . -}}
 {{- if .Values.sink.enabled -}}
   {{- include "sinkd.checks.assignor" . -}}
 {{- else if not (or .Values.loadgen.enabled .Values.monitor.enabled) -}}
@@ -13,9 +14,16 @@
 {{- define "sinkd.checks.settings" -}}
 {{- range $key, $value := .table -}}
   {{- $path := print $.path "." (lower $key) -}}
-  {{- $isSecret := regexMatch "(password|passphrase|secret|secret_access_key|private_key|ssl\\.key\\.pem)$" $path -}}
-  {{- if kindIs "map" $value -}}
+  {{- $isSecret := regexMatch "(password|passphrase|secret|secret_access_key|private_key|ssl\\.key\\.pem|sasl[._](jaas|oauthbearer)[._]config)$" $path -}}
+  {{- if and (ne $key (lower $key | trim)) (not (hasPrefix "config.kafka.client." $path)) -}}
+    {{- /* sinkd would take it, and the chart would miss it in what it derives. */ -}}
+    {{- fail (printf "%s has the key %q; write it in lower case, as %s" $.path $key (lower $key | trim)) -}}
+  {{- else if kindIs "map" $value -}}
     {{- include "sinkd.checks.settings" (dict "table" $value "path" $path) -}}
+  {{- else if and (kindIs "slice" $value) $value (kindIs "map" (first $value)) -}}
+    {{- range $value -}}
+      {{- include "sinkd.checks.settings" (dict "table" . "path" $path) -}}
+    {{- end -}}
   {{- else if and $value (eq $path "config.kafka.client.group.instance.id") -}}
     {{- fail "pods would fence each other with one group.instance.id; remove it and set staticMembership" -}}
   {{- else if and $value $isSecret (not (regexMatch "^\\$\\{(env|file):[^}]+\\}$" (toString $value))) -}}
@@ -35,6 +43,13 @@
   {{- with get $instead $variable.name -}}
     {{- fail (printf "env sets %s, which the chart has to know; set %s instead" $variable.name .) -}}
   {{- end -}}
+{{- end -}}
+{{- end -}}
+
+{{/* Only a registry's port may follow a colon, and then a slash follows it. */}}
+{{- define "sinkd.checks.image" -}}
+{{- if regexMatch "@|:[^/]*$" .Values.image.repository -}}
+  {{- fail "image.repository ends in a tag or digest; move it to image.tag, as 0.1.0 or 0.1.0@sha256:..." -}}
 {{- end -}}
 {{- end -}}
 

@@ -32,14 +32,16 @@ spec:
         threshold: {{ $settings.unreadRecordsPerPod | int64 | quote }}
         # No data is an error, which keeps the number of pods, and not a lag of 0.
         ignoreNullValues: "false"
-        # A pod's lag counts as 0 while its cause is one that more pods can't cure.
+        # A pod's lag counts as 0 while its cause is one that more pods can't cure. An outage gives
+        # no data, because the pods will be needed when it ends.
         query: |
           sum(
             sum by (instance) (sinkd_lag_records{ {{- $series }}, stage="unread"})
             * on (instance) (1 - max by (instance) (
-              sinkd_diagnosis{ {{- $series }}, cause=~"held|throttled|destination_down|channel_limit"}
+              sinkd_diagnosis{ {{- $series }}, cause=~"held|channel_limit"}
             ))
           )
+          unless on () sinkd_diagnosis{ {{- $series }}, cause=~"throttled|destination_down"} == 1
         {{- with $settings.bearerAuthentication }}
         authModes: bearer
       authenticationRef:

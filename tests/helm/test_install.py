@@ -140,7 +140,7 @@ class Install(unittest.TestCase):
 
     def test_monitoring_sees_this_release_alone(self) -> None:
         rule_settings = {"enabled": True, "disabled": ["SinkdIdleTasks"], "runbookUrl": "https://example.com/r"}
-        self.install({**MONITORED, "prometheusRule": rule_settings})
+        self.assertNotIn("WARNING", self.install({**MONITORED, "prometheusRule": rule_settings}))
         service, monitor = self.one("services"), self.one("servicemonitors")
         self.assertEqual(monitor["metadata"]["labels"]["release"], "prometheus")
         self.assertLessEqual(monitor["spec"]["selector"]["matchLabels"].items(), service["metadata"]["labels"].items())
@@ -168,7 +168,8 @@ class Install(unittest.TestCase):
     def test_scaling_counts_only_lag_that_more_pods_would_cure(self) -> None:
         scaling = {"enabled": True, "prometheusUrl": "http://prometheus:9090", "maxReplicas": 4}
         scaling |= {"unreadRecordsPerPod": 20000000, "bearerAuthentication": "prometheus"}
-        self.install({"staticMembership": True, "autoscaling": scaling})
+        notes = self.install({"staticMembership": True, "autoscaling": scaling})
+        self.assertIn("WARNING: serviceMonitor.enabled is false", notes)
         # `replicas`, which is 2, is left to the scaler.
         self.assertEqual(self.one("statefulsets")["spec"]["replicas"], 1)
         scaler = self.one("scaledobjects")["spec"]
@@ -177,11 +178,13 @@ class Install(unittest.TestCase):
         self.assertEqual(trigger["metadata"]["threshold"], "20000000")
         self.assertEqual((trigger["metadata"]["authModes"], trigger["authenticationRef"]["name"]), ("bearer", "prometheus"))
 
-        series = {}
-        for pod, cause, unread in [("a", "cpu", 700), ("b", "none", 3), ("c", "held", 50), ("d", "destination_down", 9)]:
-            labels = f'namespace="{self.namespace}", job="{JOB}", instance="{pod}"'
-            series[f'sinkd_lag_records{{{labels}, stage="unread"}}'] = f"{unread}x10"
-            series[f'sinkd_lag_records{{{labels}, stage="buffered"}}'] = "10000x10"
-            for known in ("cpu", "none", "held", "destination_down"):
-                series[f'sinkd_diagnosis{{{labels}, cause="{known}"}}'] = f"{int(known == cause)}x10"
-        self.promtool({"groups": []}, series, {trigger["metadata"]["query"]: {"{}": 703}})
+        # No data keeps the number of pods.
+        for last, expected in [("channel_limit", {"{}": 703}), ("destination_down", {}), ("throttled", {})]:
+            series = {}
+            for pod, cause, unread in [("a", "cpu", 700), ("b", "none", 3), ("c", "held", 50), ("d", last, 9)]:
+                labels = f'namespace="{self.namespace}", job="{JOB}", instance="{pod}"'
+                series[f'sinkd_lag_records{{{labels}, stage="unread"}}'] = f"{unread}x10"
+                series[f'sinkd_lag_records{{{labels}, stage="buffered"}}'] = "10000x10"
+                for known in ("cpu", "none", "held", "channel_limit", "destination_down", "throttled"):
+                    series[f'sinkd_diagnosis{{{labels}, cause="{known}"}}'] = f"{int(known == cause)}x10"
+            self.promtool({"groups": []}, series, {trigger["metadata"]["query"]: expected})

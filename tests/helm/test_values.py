@@ -33,7 +33,7 @@ class Values(unittest.TestCase):
 
     def test_the_default_tag_is_the_version_of_sinkd(self) -> None:
         version = tomllib.loads((ROOT / "Cargo.toml").read_text())["package"]["version"]
-        self.assertIn(f'/sinkd:{version}"', render({}))
+        self.assertIn(f'"registry:5000/sinkd:{version}"', render({"image": {"repository": "registry:5000/sinkd"}}))
 
     def test_text_stays_as_it_was_written(self) -> None:
         texts = ['"My Table"', r"shop\.(.*)", "A_$1", "a\n[http]\nb = 1", "'''", "{{ .Values }}", "<&>", "0123", "1e3"]
@@ -81,6 +81,11 @@ class Values(unittest.TestCase):
             ({"replica": 2}, "replica"),
             ({"image": {"repository": ""}}, "repository"),
             ({"image": {"tag": 1.10}}, "tag"),
+            ({"image": {"repository": "registry:5000/sinkd:0.1.0"}}, "move it to image.tag"),
+            ({"image": {"repository": "sinkd@sha256:00"}}, "move it to image.tag"),
+            (kafka(Drain_Timeout="2m"), "lower case, as drain_timeout"),
+            ({"config": {"buffer": {"Memory": "64MiB"}}}, "lower case, as memory"),
+            ({"config": {"route": [{"Table": "T"}]}}, "lower case, as table"),
             ({"env": [{"name": "N", "value": 4}]}, "value"),
             ({"config": {"name": ""}}, "name"),
             ({"config": {"http": {"listen": "127.0.0.1:8083"}}}, "listen"),
@@ -106,7 +111,8 @@ class Values(unittest.TestCase):
 
     def test_a_secret_in_the_config_is_refused_without_being_shown(self) -> None:
         snowflake = [{"config": {"snowflake": {key: "hunter2"}}} for key in ("private_key", "private_key_passphrase")]
-        for values in [*snowflake, kafka(client={"sasl.password": "hunter2"})]:
+        properties = ("sasl.password", "SASL.Password", "sasl.jaas.config", "sasl.oauthbearer.config")
+        for values in [*snowflake, *(kafka(client={key: "hunter2"}) for key in properties)]:
             with self.assertRaisesRegex(AssertionError, "readable in a ConfigMap") as refusal:
                 render(values)
             self.assertNotIn("hunter2", str(refusal.exception))
