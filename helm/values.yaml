@@ -118,6 +118,8 @@ monitor:
   # sinkd's defaults if null or empty.
   windowSeconds: null
   latencyTable: ""
+  # Such as [--no-latency].
+  extraArgs: []
   resources:
     requests:
       cpu: 250m

@@ -4,6 +4,7 @@ config:
     account: myorg-myaccount
     user: SINKD
     role: INGEST
+    warehouse: SC_WH
     database: SC_DB
     schema: SC_SCHEMA
     # If the key is encrypted:

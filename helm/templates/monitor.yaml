@@ -24,12 +24,14 @@ spec:
       {{- include "sinkd.podMetadata" $scope | nindent 6 }}
     spec:
       serviceAccountName: {{ include "sinkd.fullname" . }}-monitor
+      # It writes the open windows and samples their latency before it ends.
+      terminationGracePeriodSeconds: 60
       {{- include "sinkd.pod" . | nindent 6 }}
       {{- pick $settings "nodeSelector" "tolerations" | toYaml | nindent 6 }}
       containers:
         - name: monitor
           {{- include "sinkd.container" . | nindent 10 }}
-          {{- include "sinkd.args" $args | nindent 10 }}
+          {{- include "sinkd.args" (concat $args ($settings.extraArgs | default list)) | nindent 10 }}
           resources:
             {{- toYaml $settings.resources | nindent 12 }}
 {{- end }}

@@ -32,6 +32,7 @@ class Cluster(Processes):
         super().__init__()
         self._port, self._token = free_port(), secrets.token_hex()
         self._certificate = self.folder / "certs/apiserver.crt"
+        self.url = f"https://127.0.0.1:{self._port}"
         self.kubeconfig = self.folder / "kubeconfig"
 
     def up(self) -> None:
@@ -74,7 +75,7 @@ class Cluster(Processes):
             return False
 
     def _write_kubeconfig(self) -> None:
-        server = {"server": f"https://127.0.0.1:{self._port}", "certificate-authority": str(self._certificate)}
+        server = {"server": self.url, "certificate-authority": str(self._certificate)}
         config = {
             "clusters": [{"name": "test", "cluster": server}],
             "users": [{"name": "test", "user": {"token": self._token}}],
@@ -100,7 +101,7 @@ class Cluster(Processes):
         trust = urllib.request.HTTPSHandler(context=ssl.create_default_context(cafile=self._certificate))
         direct = urllib.request.build_opener(urllib.request.ProxyHandler({}), trust)
         try:
-            request = urllib.request.Request(f"https://127.0.0.1:{self._port}/{path}", data, headers, method=method)
+            request = urllib.request.Request(f"{self.url}/{path}", data, headers, method=method)
             with direct.open(request, timeout=30) as reply:
                 return json.load(reply)
         except urllib.error.HTTPError as refusal:

@@ -132,8 +132,10 @@ class Kubelet:
             elif "configMap" in volume:
                 files = self._cluster.call(f"{self._api}/configmaps/{volume['configMap']['name']}")["data"]
             else:
-                files = self._account_files(pod)
-                environment["KUBECONFIG"] = str(folder / "kubeconfig")
+                # sinkd looks for these at absolute paths unless it is told.
+                files = {"token": self._cluster.token_of(self._namespace, pod["spec"]["serviceAccountName"])}
+                container["args"] += [f"--api-server={self._cluster.url}", f"--token-file={folder}/token"]
+                container["args"] += [f"--ca-file={self._cluster.folder}/certs/apiserver.crt"]
             folder.mkdir(parents=True, exist_ok=True)
             for name, text in files.items():
                 (folder / name).write_text(text.replace("/secrets/", f"{root}/secrets/"))
@@ -143,11 +145,6 @@ class Kubelet:
             return word.replace("=/etc/", "=etc/")
 
         return Container([expand(word) for word in container["args"]], environment, root)
-
-    def _account_files(self, pod: Any) -> dict[str, str]:
-        config = json.loads(self._cluster.kubeconfig.read_text())
-        config["users"][0]["user"]["token"] = self._cluster.token_of(self._namespace, pod["spec"]["serviceAccountName"])
-        return {"kubeconfig": json.dumps(config)}
 
     def _serve_logs(self) -> ThreadingHTTPServer:
         containers = self._containers

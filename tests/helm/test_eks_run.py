@@ -76,7 +76,8 @@ class EksRun(unittest.TestCase):
         self.assertEqual(self.sql(f"SELECT DISTINCT WORKER_ID FROM RESORT_SALES {ours} ORDER BY 1"), [[0], [1]])
         self.assertEqual(self.sql(f"SELECT MAX(WORKERS_REPORTING) FROM ELASTIC_K8S_METRICS {ours}"), [[2]])
         (self.aws.folder / "hold").unlink()
-        probe.ends_with(0)
+        windows = [json.loads(line) for line in probe.ends_with(0).splitlines() if line.startswith("{")]
+        self.assertEqual([[sum(window["rows"] for window in windows)]], self.sql(f"SELECT COUNT(*) FROM RESORT_SALES {ours}"))
         self.assertEqual(self.aws.scalings(), [2, 0])
         self.assertLessEqual({"system", "worker-0", "worker-1"}, set(self.kubelet.placed.values()))
         self.assert_nothing_is_left()

@@ -22,3 +22,22 @@ await_job() {
   done
   return 1
 }
+
+# Sets `windows` to the monitor's last word on each window, and compares them with `acknowledged`.
+monitor_has_all() {
+  windows=$(kube logs "$monitor" --since-time "$started" --request-timeout 30s |
+    jq --raw-input --null-input --compact-output --arg id "$1" '
+      INDEX(inputs | fromjson? | objects | select(.run_id == $id and .window_start); .window_start)[]') &&
+    jq --slurp --exit-status --argjson rows "$acknowledged" '(map(.rows) | add // 0) >= $rows' <<<"$windows" >/dev/null
+}
+
+# await_monitor RUN_ID: until it has written every row that the workers' summaries count. Prints its windows.
+await_monitor() {
+  local started acknowledged windows='' status=0
+  started=$(kube get jobs --selector "$(pods_of loadgen)" --output 'jsonpath={.items[0].status.startTime}') || return 1
+  acknowledged=$(kube logs --selector "$(pods_of loadgen)" --tail 10 |
+    jq --raw-input --null-input '[inputs | fromjson? | objects | select(.type == "summary") | .rows] | add // 0') || return 1
+  wait_for "the monitor to record all $acknowledged acknowledged rows" 120 monitor_has_all "$1" || status=1
+  echo "$windows"
+  return "$status"
+}
