@@ -100,7 +100,10 @@ class Account(Processes):
     def scalings(self) -> list[int]:
         return [int(call.split()[-1]) for call in self.read("calls").splitlines() if call.startswith("eksctl scale")]
 
-    def close(self) -> None:
+    def end_scripts(self) -> None:
         for script in self._scripts:
             script.close()
+
+    def close(self) -> None:
+        self.end_scripts()
         super().close()

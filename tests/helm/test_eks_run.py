@@ -25,7 +25,8 @@ class EksRun(unittest.TestCase):
         cls.addClassCleanup(aws.close)
         (aws.folder / "kubeconfig").write_text(cls.cluster.kubeconfig.read_text())
         aws.script("create").ends_with(0)
-        cls.kubelet = Kubelet(cls.cluster, NAMESPACE, lambda: 0 if (aws.folder / "no-capacity").exists() else int(aws.read("nodes")))
+        no_capacity = aws.folder / "no-capacity"
+        cls.kubelet = Kubelet(cls.cluster, NAMESPACE, lambda: 0 if no_capacity.exists() else int(aws.read("nodes")))
         cls.addClassCleanup(cls.kubelet.close)
 
         snowflake = aws.start_emulator()
@@ -40,6 +41,7 @@ class EksRun(unittest.TestCase):
 
     def setUp(self) -> None:
         self.aws.forget_calls()
+        self.addCleanup(self.aws.end_scripts)
         self.addCleanup(lambda: self.assertEqual(self.aws.read("misuse"), ""))
 
     def given(self, fault: str) -> None:

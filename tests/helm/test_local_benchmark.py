@@ -11,6 +11,16 @@ from eks import Script
 from processes import ROOT, SINKD, Processes
 
 
+def live_sessions() -> set[int]:
+    sessions = set()
+    for path in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            state, _, _, session, *_ = (path / "stat").read_text().rpartition(")")[2].split()
+            if state != "Z":
+                sessions.add(int(session))
+    return sessions
+
+
 class LocalBenchmark(unittest.TestCase):
     def setUp(self) -> None:
         self.machine = Processes()
@@ -36,9 +46,7 @@ class LocalBenchmark(unittest.TestCase):
 
     def assert_nothing_is_left(self, script: Script) -> None:
         self.assertEqual(list(self.temporary.iterdir()), [])
-        for process in Path("/proc").glob("[0-9]*"):
-            with contextlib.suppress(ProcessLookupError):
-                self.assertNotEqual(os.getsid(int(process.name)), script.process.pid)
+        self.machine.wait_for("its processes to end", lambda: script.process.pid not in live_sessions(), seconds=5)
 
     def check_a_run(self, to: str) -> None:
         script = self.start("--to", to, "--workers", "2", "--duration-seconds", "1")
