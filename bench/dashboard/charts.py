@@ -8,8 +8,8 @@ import streamlit as st
 PALETTE = ("#2f74d0", "#e8833a", "#159a74", "#9b62d9", "#d6497a", "#8793a6")
 
 Spec = dict[str, Any]
-# Seconds since 1970, and a value. `None` leaves a gap.
-Series = Sequence[tuple[int, float | None]]
+# Seconds since 1970, and a value.
+Series = Sequence[tuple[int, float]]
 
 # Vega expressions for the figures on an axis.
 COUNT = "replace(format(datum.value, '~s'), 'G', 'B')"
@@ -19,7 +19,7 @@ PLAIN = "format(datum.value, ',~f')"
 WHOLE = "datum.value % 1 ? '' : format(datum.value, ',d')"
 
 _REVENUE = {"field": "value", "type": "quantitative", "format": "$,.2f", "title": "Revenue"}
-_LEGEND = {"orient": "bottom", "title": None}
+_LEGEND = {"orient": "top", "title": None, "offset": 12, "padding": 0, "symbolOpacity": 1}
 
 
 def over_time(series: Mapping[str, Series], labels: str, *, filled: bool = False) -> None:
@@ -37,9 +37,13 @@ def over_time(series: Mapping[str, Series], labels: str, *, filled: bool = False
     layers.append({"mark": {"type": "circle", "size": 200, "opacity": 0}})  # Easier to hover over.
     time = {"field": "time", "type": "temporal", "scale": {"type": "utc"}}
     value = {"field": "value", "type": "quantitative"}
-    ticks = {"expr": "max(2, min(width / 110, span(domain('x')) / 1000))"}
+    ticks = {"expr": "max(1, min(max(4, width / 90), span(domain('x')) / 1000))"}
     encoding = {
-        "x": {**time, "title": None, "axis": {"format": "%H:%M:%S", "tickCount": ticks}},
+        "x": {
+            **time,
+            "title": None,
+            "axis": {"format": "%H:%M:%S", "tickCount": ticks, "labelSeparation": 8},
+        },
         "y": {**value, "title": None, "stack": None, "axis": {"labelExpr": labels, "tickCount": 4}},
         "color": _colour("series", list(series), _LEGEND if len(series) > 1 else None),
         "tooltip": [
@@ -52,7 +56,7 @@ def over_time(series: Mapping[str, Series], labels: str, *, filled: bool = False
             {**value, "format": ",.1f", "title": "Value"},
         ],
     }
-    _draw(rows, {"layer": layers, "encoding": encoding}, 230)
+    _draw(rows, {"layer": layers, "encoding": encoding}, 240)
 
 
 def ranking(amounts: Mapping[str, float], groups: Mapping[str, str], order: Sequence[str]) -> None:
@@ -78,7 +82,7 @@ def ranking(amounts: Mapping[str, float], groups: Mapping[str, str], order: Sequ
         "tooltip": [{"field": "name", "title": "Name"}, _REVENUE],
     }
     mark = {"type": "bar", "cornerRadiusEnd": 3, "height": {"band": 0.7}}
-    _draw(rows, {"mark": mark, "encoding": encoding}, max(230, 29 * len(rows)))
+    _draw(rows, {"mark": mark, "encoding": encoding}, max(240, 29 * len(rows)))
 
 
 def shares(amounts: Mapping[str, float]) -> None:

@@ -9,8 +9,8 @@ from source import Row, Source
 from wording import byte_rate, count, milliseconds, moment, whole
 
 NO_COMMIT_LATENCY = (
-    "No commit latency was sampled. It needs a table with row timestamps, "
-    "which Iceberg tables and the emulator do not have."
+    "No commit latency was sampled. "
+    "`sinkd monitor` samples it only from a table with `ROW_TIMESTAMP = TRUE`."
 )
 
 
@@ -54,7 +54,7 @@ def _headlines(run: Run) -> None:
         ),
         (
             "Mean acknowledgement",
-            milliseconds(run.mean("AVG_BATCH_ACK_MS", "BATCHES_ACKED")),
+            milliseconds(run.mean("AVG_BATCH_ACK_MS", "ACKS")),
             f"slowest {milliseconds(run.peak('MAX_BATCH_ACK_MS'))}",
         ),
         (
@@ -68,10 +68,7 @@ def _headlines(run: Run) -> None:
 
 
 def _series(run: Run, column: str, unit: float = 1) -> charts.Series:
-    return [
-        (int(row["STARTED"]), None if row[column] is None else row[column] / unit)
-        for row in run.windows
-    ]
+    return [(int(row["STARTED"]), row[column] / unit) for row in run.having(column)]
 
 
 def _throughput(run: Run) -> None:
@@ -91,7 +88,7 @@ def _throughput(run: Run) -> None:
 def _latency(run: Run) -> None:
     left, middle, right = st.columns(3)
     for column, title, figure, if_missing in (
-        (left, "Acknowledgement latency", "BATCH_ACK_MS", "No batch was acknowledged."),
+        (left, "Acknowledgement latency", "BATCH_ACK_MS", "No row was acknowledged."),
         (middle, "Commit latency", "COMMIT_LATENCY_MS", NO_COMMIT_LATENCY),
     ):
         with column, card(title):
@@ -105,8 +102,8 @@ def _latency(run: Run) -> None:
                 charts.over_time(series, charts.MILLISECONDS)
     with right, card("Workers"):
         series = {
-            "Reporting": _series(run, "WORKERS_REPORTING"),
             "Expected": _series(run, "WORKERS_EXPECTED"),
+            "Reporting": _series(run, "WORKERS_REPORTING"),
         }
         charts.over_time(series, charts.WHOLE)
 

@@ -19,7 +19,6 @@ FIGURES = (
     "COMPRESSED_BYTES_PER_SEC",
     "AVG_BATCH_ACK_MS",
     "MAX_BATCH_ACK_MS",
-    "BATCHES_ACKED",
     "ERRORS_TOTAL",
     "RETRYABLE_ERRORS_TOTAL",
     "AVG_COMMIT_LATENCY_MS",
@@ -62,8 +61,11 @@ def recent(source: Source) -> list[Row]:
 
 def load(source: Source, run_id: str) -> Run:
     start, end = map(source.dialect.epoch.format, ["WINDOW_START", "WINDOW_END"])
+    # ACKS weights a window's mean as the monitor does: by batches, or by rows where, as with
+    # Kafka, there are none.
     newest_first = source.query(f"""
         SELECT {start} AS STARTED, {end} - {start} AS SECONDS,
+            COALESCE(NULLIF(BATCHES_ACKED, 0), ROWS_PER_SEC * ({end} - {start}))::FLOAT AS ACKS,
             {", ".join(f"{name}::FLOAT AS {name}" for name in FIGURES)}
         FROM {source.table(TABLE)}
         WHERE RUN_ID = {literal(run_id)} AND WINDOW_START IS NOT NULL AND WINDOW_END IS NOT NULL

@@ -75,6 +75,7 @@ def _largest(amounts: Mapping[str, float], limit: int) -> dict[str, float]:
 
 def _headlines(recent: Sales) -> None:
     seconds = recent.last - min(recent.revenue_by_second) + 1
+    resorts = len(recent.revenue_by["RESORT"])
     region, amount = next(iter(revenue_by_region(recent).items()))
     tiles(
         ("Revenue", dollars(recent.revenue), f"in {seconds:,} s"),
@@ -82,7 +83,7 @@ def _headlines(recent: Sales) -> None:
         (
             "Average sale",
             dollars(recent.revenue / recent.count),
-            f"resorts: {len(recent.revenue_by['RESORT'])}",
+            f"at {resorts} resort{'' if resorts == 1 else 's'}",
         ),
         ("Leading region", region, dollars(amount)),
     )

@@ -64,6 +64,7 @@ class Pages(unittest.TestCase):
             "request", lambda request: request.url.startswith(url) or problems.append(request.url)
         )
         self.addCleanup(self.assertEqual, problems, [])
+        self.page.clock.install()
         self.page.goto(url)
 
     def visit(self, title):
@@ -74,6 +75,9 @@ class Pages(unittest.TestCase):
     def choose(self, label, text):
         self.page.get_by_role("combobox", name=re.compile(f"{label}$")).fill(text)
         self.page.keyboard.press("Enter")
+
+    def let_refresh(self):
+        self.page.clock.fast_forward("10")
 
     def says(self, text):
         expect(self.page.get_by_test_id("stMain")).to_contain_text(text)
@@ -134,13 +138,11 @@ class Pages(unittest.TestCase):
         first = {
             "ROWS_PER_SEC": 130e6,
             "AVG_BATCH_ACK_MS": 100,
-            "BATCHES_ACKED": 3,
             "MAX_BATCH_ACK_MS": 1500,
         }
         second = {
             "ROWS_PER_SEC": 100e6,
             "AVG_BATCH_ACK_MS": 500,
-            "BATCHES_ACKED": 1,
             "ERRORS_TOTAL": 7,
         }
         commits = {
@@ -159,7 +161,7 @@ class Pages(unittest.TestCase):
             "RESORT_SALES", [sale(NOON, 12.5, RESORT=MARKUP, ITEM=MARKUP, CATEGORY=MARKUP)]
         )
 
-        # Nothing is clicked here, so it is the refresh that finds the runs.
+        self.let_refresh()
         self.tile("Mean commit latency", "–", "not sampled")
         self.says("No commit latency was sampled")
         expect(self.page.locator("tbody td").first).to_have_text(MARKUP)
@@ -167,8 +169,12 @@ class Pages(unittest.TestCase):
         self.tile("Peak rows a second", "130.00M", "mean 110.00M")
         self.tile("Peak throughput", "38.00 GiB/s")
         self.tile("Rows acknowledged", "3.30B", "7 errors, 2 retries")
-        self.tile("Mean acknowledgement", "200.0 ms", "slowest 1.50 s")
+        # Weighted by rows: (1.3 x 100 + 2 x 500) / 3.3.
+        self.tile("Mean acknowledgement", "342.4 ms", "slowest 1.50 s")
         self.tile("Mean commit latency", "4.20 s", "slowest 9.00 s")
+        # A lone sample among nulls is still drawn.
+        points = self.page.locator("[aria-roledescription=point]")
+        expect(points.and_(self.page.get_by_label("Value: 4,200.0"))).to_be_visible()
 
         self.visit("Live sales")
         self.tile("Leading region", "Elsewhere", "$12.50")
@@ -177,11 +183,15 @@ class Pages(unittest.TestCase):
         )
         expect(self.page.get_by_label(f"Name: {MARKUP}; Revenue: $12.50")).to_be_attached()
         expect(self.page.locator("img")).to_have_count(0)
+        self.rig.insert("RESORT_SALES", [sale(NOON + 1, 40, RESORT="Duskmere Basin")])
+        self.let_refresh()
+        self.tile("Revenue", "$52.50", "in 2 s")
+        expect(self.page.get_by_label("Name: Andes; Revenue: $40.00")).to_be_visible()
         self.choose("Table", MARKUP)
         self.says("The table is missing")
         expect(self.page.get_by_test_id("stCode")).to_contain_text(MARKUP.upper())
 
         self.rig.emulator.kill()
         self.rig.emulator.wait()
-        self.visit("Throughput and latency")
+        self.let_refresh()
         self.says("The emulator is not answering")

@@ -55,6 +55,16 @@ class Queries(unittest.TestCase):
                 sales.load(self.source, name, 60)
             self.assertIn("table is missing", caught.exception.advice)
 
+    def test_acknowledgements_are_weighted_by_batches_where_there_are_some(self):
+        rows = [
+            window(
+                "a", NOON + 10 * n, 10, ROWS_PER_SEC=5, BATCHES_ACKED=batches, AVG_BATCH_ACK_MS=wait
+            )
+            for n, (batches, wait) in enumerate([(3, 100), (1, 500), (0, None)])
+        ]
+        self.rig.insert(METRICS, rows)
+        self.assertEqual(runs.load(self.source, "a").mean("AVG_BATCH_ACK_MS", "ACKS"), 200)
+
     def test_a_table_of_another_shape_is_explained(self):
         with self.assertRaises(SourceError) as caught:
             sales.load(self.source, METRICS, 60)
@@ -104,7 +114,10 @@ class ForSnowflake(unittest.TestCase):
 
     def test_the_deployment_parses_and_uploads_the_whole_app(self):
         sql = (ROOT / "bench/dashboard/deploy.sql").read_text()
-        self.assert_parses(sql.replace("<% warehouse %>", "W"))
+        # sqlfluff knows only legacy apps, which have no FROM, runtime or versions.
+        legacy = re.sub(r"RUNTIME_NAME = '.*'|ALTER STREAMLIT .* LIVE VERSION .*", "", sql)
+        legacy = legacy.replace("FROM '@", "ROOT_LOCATION = '@")
+        self.assert_parses(legacy.replace("<% warehouse %>", "W"))
         uploaded = {
             path for pattern in re.findall(r"'file://(.*?)'", sql) for path in ROOT.glob(pattern)
         }
@@ -123,7 +136,12 @@ class ForSnowflake(unittest.TestCase):
         self.assertEqual(there, here)
 
 
-class Regions(unittest.TestCase):
+class Lists(unittest.TestCase):
+    def test_the_targets_are_the_tables_in_sql(self):
+        sql = "".join(path.read_text() for path in (ROOT / "sql").rglob("*.sql"))
+        tables = re.findall(r"TABLE IF NOT EXISTS \S+\.(RESORT_SALES\w*)", sql)
+        self.assertCountEqual(sales.TARGETS, tables)
+
     def test_the_resorts_are_the_generators(self):
         rust = (ROOT / "src/loadgen/resort_sales.rs").read_text()
         places, landforms = (
