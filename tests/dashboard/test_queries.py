@@ -65,6 +65,10 @@ class Queries(unittest.TestCase):
         self.rig.insert(METRICS, rows)
         self.assertEqual(runs.load(self.source, "a").mean("AVG_BATCH_ACK_MS", "ACKS"), 200)
 
+    def test_the_targets_are_the_tables_that_setup_makes(self):
+        tables = [row["name"] for row in self.source.query("SHOW TABLES")]
+        self.assertCountEqual([*sales.TARGETS, runs.TABLE], tables)
+
     def test_a_table_of_another_shape_is_explained(self):
         with self.assertRaises(SourceError) as caught:
             sales.load(self.source, METRICS, 60)
@@ -136,12 +140,7 @@ class ForSnowflake(unittest.TestCase):
         self.assertEqual(there, here)
 
 
-class Lists(unittest.TestCase):
-    def test_the_targets_are_the_tables_in_sql(self):
-        sql = "".join(path.read_text() for path in (ROOT / "sql").rglob("*.sql"))
-        tables = re.findall(r"TABLE IF NOT EXISTS \S+\.(RESORT_SALES\w*)", sql)
-        self.assertCountEqual(sales.TARGETS, tables)
-
+class Regions(unittest.TestCase):
     def test_the_resorts_are_the_generators(self):
         rust = (ROOT / "src/loadgen/resort_sales.rs").read_text()
         places, landforms = (
