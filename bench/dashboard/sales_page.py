@@ -52,10 +52,10 @@ def show(source: Source) -> None:
 def revenue_rate(recent: Sales) -> charts.Series:
     """From the span's first sale on. A sample is lumpy, so it gets fewer and wider steps."""
     start = min(recent.revenue_by_second)
-    step = math.ceil((recent.last - start + 1) / (60 if recent.every == 1 else 12))
-    steps = (
-        range(at, min(at + step, recent.last + 1)) for at in range(start, recent.last + 1, step)
-    )
+    # The newest second is still filling, and would always look like a slump.
+    end = max(recent.last, start + 1)
+    step = math.ceil((end - start) / (60 if recent.every == 1 else 12))
+    steps = (range(at, min(at + step, end)) for at in range(start, end, step))
     return [
         (seconds[0], sum(recent.revenue_by_second.get(at, 0) for at in seconds) / len(seconds))
         for seconds in steps

@@ -107,7 +107,9 @@ class Pages(unittest.TestCase):
         for row in sold:
             by_region[REGIONS[row["RESORT"]]] += Decimal(str(row["AMOUNT"]))
         self.tile("Sales", f"{summary['rows']:,}")
-        self.tile("Revenue", f"${by_region.total():,.0f}")
+        # Fifty cents can round either way.
+        low, high = (f"{by_region.total() + Decimal(nudge):,.0f}" for nudge in ["-.001", ".001"])
+        self.tile("Revenue", re.compile(rf"^\$({low}|{high})$"))
         self.tile("Leading region", by_region.most_common(1)[0][0])
         for region, amount in by_region.items():
             expect(
