@@ -101,6 +101,7 @@ fn config_block(emulator: &Emulator, tls: bool) -> String {
          account = \"emulator\"\n\
          url = \"{}\"\n\
          user = \"SINKD\"\n\
+         role = \"INGEST\"\n\
          database = \"{DEFAULT_DATABASE}\"\n\
          schema = \"{DEFAULT_SCHEMA}\"\n\
          private_key_file = {}\n",
