@@ -43,7 +43,11 @@ impl Follower {
             if container.is_running || container.has_ended {
                 // A stream that stays open would put off the next try at the previous log.
                 let patience = if owes_previous { PAUSE_MAX } else { Duration::MAX };
-                is_done &= timeout(patience, self.read(false)).await == Ok(true);
+                tokio::select! {
+                    outcome = timeout(patience, self.read(false)) => is_done &= outcome == Ok(true),
+                    // The stream may be the new container's already, and would then not end.
+                    true = restart(changes.clone(), container.restarts) => continue,
+                }
             }
             pause = if self.read_until > before { PAUSE_MIN } else { PAUSE_MAX.min(pause * 2) };
             // Jitter, or 455 streams that broke together would all come back together.
@@ -89,6 +93,11 @@ impl Follower {
         splitter.finish(take);
         Ok(())
     }
+}
+
+/// False if the pod goes instead.
+async fn restart(mut changes: watch::Receiver<Container>, restarts: u32) -> bool {
+    changes.wait_for(|container| container.restarts != restarts).await.is_ok()
 }
 
 fn time_of(line: &[u8]) -> Option<Timestamp> {

@@ -55,6 +55,7 @@ pub struct Cluster {
     pub token: String,
     /// Breaks every stream, and answers 503.
     pub is_down: bool,
+    pub serves_only_logs: bool,
     pods: BTreeMap<String, Pod>,
     events: Vec<Value>,
     /// A watch from before this version is told that it has expired.
@@ -197,6 +198,9 @@ fn stream(
 }
 
 async fn pods(State(shared): State<Shared>, Query(query): Parameters) -> Response {
+    if shared.borrow().serves_only_logs {
+        return StatusCode::SERVICE_UNAVAILABLE.into_response();
+    }
     if query["labelSelector"] != "app.kubernetes.io/component=loadgen" {
         return StatusCode::BAD_REQUEST.into_response();
     }

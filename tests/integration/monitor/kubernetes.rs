@@ -90,6 +90,34 @@ fn pods_that_start_late_or_restart_unseen_count_once_under_a_rotated_token() {
 }
 
 #[test]
+fn a_restart_that_is_reported_after_the_log_has_moved_on_is_not_missed() {
+    let site = Site::new();
+    let (server, arguments) = cluster(&site);
+    server.change(|cluster| {
+        cluster.set("a", |_| {});
+        cluster.print("a", line(0, 1, 0..10, 1));
+    });
+    let monitor = site.start(&arguments);
+    wait_eq(vec![[0, 1, 1, 1]], || site.windows());
+    server.change(|cluster| cluster.is_down = true);
+    wait_eq(0, || server.open_streams());
+    server.change(|cluster| {
+        cluster.print("a", line(0, 1, 10..20, 20));
+        cluster.restart("a");
+        cluster.print("a", line(0, 1, 20..30, 300));
+        (cluster.is_down, cluster.serves_only_logs) = (false, true);
+    });
+    wait_eq(vec![[0, 1, 1, 1], [20, 1, 300, 2]], || site.windows());
+    server.change(|cluster| cluster.serves_only_logs = false);
+    wait_eq(vec![[0, 1, 1, 1], [10, 1, 20, 2], [20, 1, 300, 3]], || {
+        // A silent stream would be opened again in the end, which would hide the mistake.
+        server.change(|cluster| cluster.print("a", "still here\n".into()));
+        site.windows()
+    });
+    monitor.stop();
+}
+
+#[test]
 fn its_own_restart_keeps_what_pods_that_are_gone_had_reported() {
     let site = Site::new();
     let (server, arguments) = cluster(&site);
