@@ -145,7 +145,7 @@ def report(results: dict[str, list[Result]]) -> bool:
 def main() -> int:
     parser = argparse.ArgumentParser(prog="scripts/bench-sdk", description=__doc__)
     parser.add_argument("--rounds", type=int, default=3, help="runs of each contestant (default: 3)")
-    parser.add_argument("--seconds", type=int, default=5, help="of sending in each run (default: 5)")
+    parser.add_argument("--seconds", type=int, default=4, help="of sending in each run (default: 4)")
     parser.add_argument("--random-ids", action="store_true", help="ids that compress as badly as real ones")
     args = parser.parse_args()
     if min(args.rounds, args.seconds) < 1:
