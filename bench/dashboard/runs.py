@@ -61,11 +61,10 @@ def recent(source: Source) -> list[Row]:
 
 def load(source: Source, run_id: str) -> Run:
     start, end = map(source.dialect.epoch.format, ["WINDOW_START", "WINDOW_END"])
-    # ACKS weights a window's mean as the monitor does: by batches, or by rows where, as with
-    # Kafka, there are none.
+    # ACKS weights a window's mean by rows, as the monitor does.
     newest_first = source.query(f"""
         SELECT {start} AS STARTED, {end} - {start} AS SECONDS,
-            COALESCE(NULLIF(BATCHES_ACKED, 0), ROWS_PER_SEC * ({end} - {start}))::FLOAT AS ACKS,
+            (ROWS_PER_SEC * ({end} - {start}))::FLOAT AS ACKS,
             {", ".join(f"{name}::FLOAT AS {name}" for name in FIGURES)}
         FROM {source.table(TABLE)}
         WHERE RUN_ID = {literal(run_id)} AND WINDOW_START IS NOT NULL AND WINDOW_END IS NOT NULL

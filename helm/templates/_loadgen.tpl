@@ -38,7 +38,8 @@ template:
     restartPolicy: Never
     serviceAccountName: {{ .Values.serviceAccount.existing | default (include "sinkd.fullname" .) | quote }}
     automountServiceAccountToken: false
-    terminationGracePeriodSeconds: {{ include "sinkd.gracePeriod" . }}
+    # A worker waits up to 20 seconds for Snowflake before its summary.
+    terminationGracePeriodSeconds: {{ max 30 (include "sinkd.gracePeriod" .) }}
     {{- include "sinkd.pod" . | nindent 4 }}
     {{- if not $settings.preflight }}
     {{- pick $settings "nodeSelector" "tolerations" | toYaml | nindent 4 }}

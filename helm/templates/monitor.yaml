@@ -14,6 +14,8 @@ metadata:
   {{- include "sinkd.metadata" $scope | nindent 2 }}
 spec:
   replicas: 1
+  # It exits at its start if it can't write the table, which must not pass for a rollout.
+  minReadySeconds: 10
   # Two at once would both write each window.
   strategy: {type: Recreate}
   selector:

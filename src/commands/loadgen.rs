@@ -12,6 +12,8 @@ use crate::loadgen::{self, KafkaTarget, Load, Rows, SnowflakeTarget, Target};
 
 const DEFAULT_PIPE: &str = "RESORT_SALES_PIPE";
 
+const RUN_ID_CHARS: usize = 128;
+
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum To {
     Kafka,
@@ -116,6 +118,10 @@ impl Args {
                 "the worker id (--worker-id, or JOB_COMPLETION_INDEX) is {worker_id}, but ids start \
                  at 0 and --workers is {workers}; give --workers the number of copies in the run"
             )));
+        }
+        if self.run_id.as_ref().is_some_and(|id| id.chars().count() > RUN_ID_CHARS) {
+            let advice = format!("shorten --run-id: its column takes {RUN_ID_CHARS} characters");
+            return Err(ConfigError(advice));
         }
         let from_the_time = || jiff::Timestamp::now().strftime("run-%Y%m%d-%H%M%S").to_string();
         Ok(Load {

@@ -5,7 +5,9 @@ use std::path::PathBuf;
 
 use anyhow::Context;
 
-use crate::config::{ConfigError, Login, Name, Snowflake, SnowflakeNames, SnowflakeOnly};
+use crate::config::{
+    ConfigError, Login, Name, Snowflake, SnowflakeNames, SnowflakeOnly, read_text,
+};
 use crate::setup::{Address, Holder, Names, Network, Plan, Target};
 
 /// Not an option, as other users can read a command line.
@@ -115,6 +117,7 @@ impl Args {
             if path.as_os_str().len() > 1000 || path.to_string_lossy().contains("-----") {
                 return Err(ConfigError("--admin-key-file takes a path, not the key".into()));
             }
+            read_text(&path).map_err(|why| ConfigError(format!("--admin-key-file: {why}")))?;
             let passphrase = std::env::var(PASSPHRASE_VARIABLE).ok().map(Into::into);
             admin.user = user.trim().trim_matches('"').to_uppercase();
             admin.login = Login::KeyFile { path, passphrase };

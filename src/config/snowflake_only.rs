@@ -6,7 +6,7 @@ use std::path::Path;
 use serde::Deserialize;
 
 use super::kafka_only::load_sections;
-use super::{ConfigError, Name, Object, Snowflake, Target, snowflake};
+use super::{ConfigError, Name, Object, Snowflake, Target, require, snowflake};
 
 pub(crate) struct SnowflakeOnly {
     pub snowflake: Snowflake,
@@ -39,6 +39,10 @@ impl SnowflakeOnly {
 
     /// The pipe that `--pipe-name` names.
     pub fn pipe(&self, written: &str) -> Result<Target, ConfigError> {
+        require!(
+            written.trim().starts_with('"') || !written.contains('.'),
+            "--pipe-name: give the pipe's name alone; snowflake.database and snowflake.schema place it"
+        );
         let name = Name::parse(written)
             .map_err(|problem| ConfigError(format!("--pipe-name: {problem}")))?;
         Ok(Target::Pipe { pipe: self.object(name), table: None })

@@ -63,6 +63,8 @@ pub(crate) struct Traffic {
     pub compressed_bytes: u64,
     pub rows_retried: u64,
     pub rows_given_up: u64,
+    /// After a 200. The channel counts those of every writer to the pipe.
+    pub rows_rejected: u64,
 }
 
 struct State<D: Delivery> {
@@ -302,6 +304,7 @@ impl<D: Delivery> Lane<D> {
         let seen = self.state.lock().rejected_at_last_look.replace(count);
         let more = count.saturating_sub(seen.or(at_start).unwrap_or(0));
         if more > 0 {
+            self.state.lock().traffic.rows_rejected += more;
             super::report_rejected(&self.target, more, "", &message);
         }
     }

@@ -117,6 +117,7 @@ impl Target for KafkaTarget {
             compressed_bytes: receipts.wire_bytes,
             // librdkafka acknowledges rows, and does not say which travelled together.
             batches: None,
+            rejected: 0,
             latency_sum: receipts.latency_sum,
             latency_max: receipts.latency_max,
             errors: receipts.failed,

@@ -64,6 +64,7 @@ pub(super) struct Line<'a> {
     ack_ms_max: Option<f64>,
     errors: u64,
     retries: u64,
+    rejected: u64,
 }
 
 pub(super) struct Report<'a> {
@@ -103,10 +104,14 @@ impl<'a> Report<'a> {
         line
     }
 
-    pub fn summary(&self) -> Line<'_> {
+    /// `flush` is the time that was spent waiting for the last acknowledgements.
+    pub fn summary(&self, flush: Duration) -> Line<'_> {
         let mut line = self.line("summary", &self.total, Duration::ZERO, self.reported_until);
-        let short = self.falls_short(self.total.bytes, self.reported_until.saturating_sub(SLACK));
-        line.on_target = self.load.bytes_per_second.map(|_| !short);
+        // A flush as long as the usual latency is no backlog.
+        let usual = self.total.latency_sum.div_f64(self.total.rows.max(1) as f64);
+        let sending = self.reported_until.saturating_sub(flush.min(usual + SLACK));
+        let short = self.falls_short(self.total.bytes, sending);
+        line.on_target = self.load.bytes_per_second.map(|_| !short && self.total.rows > 0);
         if short {
             tracing::warn!("this worker did not hold its rate: {}", line.against_target());
         }
@@ -146,6 +151,7 @@ impl<'a> Report<'a> {
             ack_ms_max: milliseconds(tally.latency_max, 1),
             errors: tally.errors,
             retries: tally.retries,
+            rejected: tally.rejected,
         }
     }
 }
@@ -189,9 +195,21 @@ mod tests {
             report.end_interval(tally(bytes), Duration::from_secs(10 * count), limit).on_target
         });
         assert_eq!(Vec::from_iter(verdicts), [Some(true), Some(false), Some(true)]);
-        assert_eq!(report.summary().on_target, Some(true));
-        report.end_interval(tally(5000), Duration::from_secs(40), None);
-        assert_eq!(report.summary().on_target, Some(false));
+        report.end_interval(tally(10_000), Duration::from_secs(40), None);
+        assert_eq!(report.summary(Duration::ZERO).on_target, Some(true));
+        report.end_interval(tally(5000), Duration::from_secs(50), None);
+        assert_eq!(report.summary(Duration::ZERO).on_target, Some(false));
+    }
+
+    #[test]
+    fn steady_latency_is_not_a_missed_rate_and_a_backlog_is() {
+        let (load, second) = (load(Some(1000.0)), Duration::from_secs(1));
+        for (flush, on_target) in [(second, true), (second * 5, false)] {
+            let mut report = Report::new(&load, Addressee::default(), Timestamp::UNIX_EPOCH);
+            let tally = Tally { latency_sum: second * 2, ..tally(20_000) };
+            report.end_interval(tally, second * 20 + flush, None);
+            assert_eq!(report.summary(flush).on_target, Some(on_target));
+        }
     }
 
     #[test]
@@ -206,8 +224,8 @@ mod tests {
             "start": "1970-01-01T00:00:00.000Z", "end": "1970-01-01T00:00:02.000Z", "seconds": 2.0,
             "rows": 4, "bytes": 1000, "compressed_bytes": 0, "rows_per_second": 2.0,
             "bytes_per_second": 500.0, "target_bytes_per_second": null, "on_target": null,
-            "ack_ms_mean": 15.0, "ack_ms_max": 20.0, "errors": 3, "retries": 0,
+            "ack_ms_mean": 15.0, "ack_ms_max": 20.0, "errors": 3, "retries": 0, "rejected": 0,
         });
-        assert_eq!(to_value(report.summary()).unwrap(), expected);
+        assert_eq!(to_value(report.summary(Duration::ZERO)).unwrap(), expected);
     }
 }

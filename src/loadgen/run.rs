@@ -135,11 +135,19 @@ impl<T: Target> Worker<'_, T> {
         self.tally.errors += self.unanswered();
         let limit = (self.tally.errors > 0).then_some(Limit::Errors).or(limit);
         print(&self.report.end_interval(self.tally, ended, limit), self.stop);
-        print(&self.report.summary(), self.stop);
+        print(&self.report.summary(ended - stopped), self.stop);
         outcome?;
 
-        let Tally { rows, errors, .. } = *self.report.total();
-        ensure!(rows > 0 || errors == 0, "none of the {errors} rows sent was acknowledged");
+        let Tally { rows, errors, rejected, .. } = *self.report.total();
+        ensure!(
+            rows > 0 || errors == 0,
+            "none of the {errors} rows sent was acknowledged. The warnings above have the answers; \
+             if those are 401 or 403, check the key and the role's grants"
+        );
+        ensure!(
+            rejected == 0 || rejected < rows * u64::from(self.load.workers),
+            "Snowflake rejected every row after acknowledging it; the warning above says why"
+        );
         if errors > 0 {
             tracing::warn!("{errors} rows were not acknowledged; some of them may have arrived");
         }

@@ -147,7 +147,7 @@ impl Target for SnowflakeTarget {
 
     fn offer(&mut self, row: &Row) -> anyhow::Result<bool> {
         if let Some(problem) = self.too_large(row.json.len()) {
-            bail!(ConfigError(format!("a row {problem}; shorten --run-id, or raise that")));
+            bail!(ConfigError(format!("a row {problem}; raise that")));
         }
         let limit = self.settings.max_request_size;
         if self.filling.as_ref().is_some_and(|it| it.text.len() + row.json.len() >= limit) {
@@ -183,6 +183,7 @@ impl Target for SnowflakeTarget {
             latency_max: traffic.latency_max,
             errors: traffic.rows_given_up,
             retries: traffic.rows_retried,
+            rejected: traffic.rows_rejected,
         };
         self.refusals.lasting.lock().take().map_or(Ok(()), Err)
     }

@@ -49,6 +49,8 @@ pub(crate) struct Tally {
     pub latency_max: Duration,
     pub errors: u64,
     pub retries: u64,
+    /// Acknowledged and then refused, whichever worker sent them.
+    pub rejected: u64,
 }
 
 impl AddAssign for Tally {
@@ -61,5 +63,6 @@ impl AddAssign for Tally {
         self.latency_max = self.latency_max.max(more.latency_max);
         self.errors += more.errors;
         self.retries += more.retries;
+        self.rejected += more.rejected;
     }
 }

@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read, Seek};
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::thread::{self, sleep};
@@ -25,6 +25,7 @@ pub(crate) struct Files {
     /// Each group has a thread. Whatever may keep its reader waiting is a group of its own.
     groups: Vec<Vec<PathBuf>>,
     follow: bool,
+    pub(super) has_pipe: bool,
 }
 
 impl Files {
@@ -34,6 +35,10 @@ impl Files {
         }
         paths.sort();
         paths.dedup();
+        let is_pipe = |path: &PathBuf| {
+            path == Path::new(STDIN) || fs::metadata(path).is_ok_and(|it| it.file_type().is_fifo())
+        };
+        let has_pipe = paths.iter().any(is_pipe);
         let mut groups = vec![Vec::new()];
         for path in paths {
             let refuse = |why: &dyn std::fmt::Display| {
@@ -52,7 +57,7 @@ impl Files {
             };
             if is_plain && !follow { groups[0].push(path) } else { groups.push(vec![path]) }
         }
-        Ok(Self { groups, follow })
+        Ok(Self { groups, follow, has_pipe })
     }
 
     pub(super) async fn read(

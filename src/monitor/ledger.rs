@@ -55,6 +55,10 @@ impl Ledger {
         self.waiting.keys().next().filter(|_| self.bytes < self.bytes_max).cloned()
     }
 
+    pub fn unfinished_workers(&self) -> usize {
+        self.runs.values().map(Run::unfinished_workers).sum()
+    }
+
     pub fn has_waiting_lines(&self) -> bool {
         !self.waiting.is_empty()
     }

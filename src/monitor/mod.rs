@@ -31,7 +31,8 @@ use ledger::Ledger;
 use sampler::Sampler;
 use writer::Writer;
 
-/// After a signal, for workers that got the same signal to print their last lines.
+/// After a signal, for workers that got the same signal to print their last lines. A pipe says when
+/// they have, so it is given the whole drain timeout.
 const LAST_LINES: Duration = Duration::from_secs(2);
 
 /// Milliseconds since the epoch.
@@ -64,6 +65,7 @@ impl Monitor {
         let sampler = Sampler::new(&self.client, self.latency_table.as_ref(), &ledger);
 
         let stopping = CancellationToken::new();
+        let is_piped = matches!(&source, Source::Files(files) if files.has_pipe);
         let read = async {
             match source {
                 Source::Files(files) => files.read(&intake, &stopping).await,
@@ -73,7 +75,7 @@ impl Monitor {
         let stop = async {
             stop.await;
             stopping.cancel();
-            tokio::time::sleep(LAST_LINES).await;
+            tokio::time::sleep(if is_piped { self.drain_timeout } else { LAST_LINES }).await;
         };
         let outcome = tokio::select! {
             outcome = read => outcome,
@@ -90,6 +92,14 @@ impl Monitor {
             && let Err(error) = writer.drain(ended, self.drain_timeout).await
         {
             tracing::warn!("the last commit latencies are left out: {error:#}");
+        }
+        let unfinished = ledger.lock().unfinished_workers();
+        if unfinished > 0 {
+            tracing::warn!(
+                "no summary was read from {}, so the last windows may be short. Give the monitor \
+                 all of a run's logs together; nothing is counted twice",
+                crate::words::many(unfinished, "worker")
+            );
         }
         outcome.inspect(|()| intake.sum_up())
     }

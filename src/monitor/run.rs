@@ -132,6 +132,11 @@ impl Run {
         }
     }
 
+    pub fn unfinished_workers(&self) -> usize {
+        let finished = self.workers.values().filter(|progress| progress.has_finished).count();
+        (self.workers_expected as usize).saturating_sub(finished)
+    }
+
     /// How far every worker has reported.
     fn complete_until(&self) -> Millis {
         if self.workers.len() < self.workers_expected as usize {

@@ -29,6 +29,17 @@ fn epoch_ms(column: &str) -> String {
 /// Sets whole rows, so it is safe to repeat. Rows only ever grow, so the condition turns away a
 /// statement that was given up on and lands late, or a second monitor that knows less.
 pub(super) fn upsert(table: &Object, rows: &[Row]) -> String {
+    merge(table, rows, "")
+}
+
+/// Changes nothing, but needs the same columns, grants and warehouse.
+pub(super) fn trial_upsert(table: &Object) -> String {
+    let figures = Figures::default();
+    let row = Row { run_id: String::new(), start: 0, end: 1000, figures, inserted_at: 0 };
+    merge(table, &[row], " WHERE FALSE")
+}
+
+fn merge(table: &Object, rows: &[Row], filter: &str) -> String {
     let literal = |cell: Value| match cell {
         Value::String(words) => text(&words),
         number_or_null => number_or_null.to_string(),
@@ -39,7 +50,7 @@ pub(super) fn upsert(table: &Object, rows: &[Row]) -> String {
         (1..).zip(COLUMNS).map(|(at, (name, kind))| format!("COLUMN{at}::{kind} AS {name}"));
     let names = COLUMNS.map(|(name, _)| name);
     format!(
-        "MERGE INTO {} AS T USING (SELECT {} FROM (VALUES {values})) AS S \
+        "MERGE INTO {} AS T USING (SELECT {} FROM (VALUES {values}){filter}) AS S \
          ON T.RUN_ID = S.RUN_ID AND T.WINDOW_START = S.WINDOW_START \
          WHEN MATCHED AND S.ROWS_PER_SEC >= COALESCE(T.ROWS_PER_SEC, 0) THEN UPDATE SET {} \
          WHEN NOT MATCHED THEN INSERT ({}) VALUES ({})",

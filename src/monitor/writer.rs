@@ -125,6 +125,8 @@ impl<'a> Writer<'a> {
     async fn step(&mut self, ended: Option<Millis>) -> Result<bool, Failure> {
         if !self.has_found_table {
             self.client.find_table(self.table).await?.ok_or(Failure::NoTable)?;
+            // So that a mistake shows before a run's nodes are paid for.
+            self.client.execute(&statements::trial_upsert(self.table)).await?;
             self.has_found_table = true;
         }
         self.ledger.lock().make_room();

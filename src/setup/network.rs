@@ -65,7 +65,15 @@ impl Network {
                 writeln!(out, "-- {};", statement.sql)?;
             }
         }
-        self.attachment(names).iter().try_for_each(|statement| write!(out, "{statement}"))
+        for statement in self.attachment(names) {
+            if self.replaces {
+                write!(out, "{statement}")?;
+            } else {
+                writeln!(out, "-- Once the rule lists every address that has to connect, run:")?;
+                writeln!(out, "-- {};", statement.sql)?;
+            }
+        }
+        Ok(())
     }
 
     pub(super) async fn apply(&self, names: &Names, session: &Session<'_>) -> anyhow::Result<()> {

@@ -55,12 +55,10 @@ class Queries(unittest.TestCase):
                 sales.load(self.source, name, 60)
             self.assertIn("table is missing", caught.exception.advice)
 
-    def test_acknowledgements_are_weighted_by_batches_where_there_are_some(self):
+    def test_acknowledgements_are_weighted_by_rows(self):
         rows = [
-            window(
-                "a", NOON + 10 * n, 10, ROWS_PER_SEC=5, BATCHES_ACKED=batches, AVG_BATCH_ACK_MS=wait
-            )
-            for n, (batches, wait) in enumerate([(3, 100), (1, 500), (0, None)])
+            window("a", NOON + 10 * n, 10, ROWS_PER_SEC=rate, BATCHES_ACKED=5, AVG_BATCH_ACK_MS=wait)
+            for n, (rate, wait) in enumerate([(3, 100), (1, 500), (0, None)])
         ]
         self.rig.insert(METRICS, rows)
         self.assertEqual(runs.load(self.source, "a").mean("AVG_BATCH_ACK_MS", "ACKS"), 200)

@@ -153,6 +153,7 @@ CALLS = [
     ),
     ("aws ecr get-login-password", REGION, lambda: "ecr-password"),
     ("eksctl create cluster", ["--config-file", ANY, "--write-kubeconfig=false"], create_cluster),
+    ("eksctl create nodegroup", ["--config-file", ANY], lambda _: require("cluster", "ResourceNotFoundException")),
     ("eksctl scale nodegroup", [*REGION, "--cluster", NAME, "--name", "workers", "--nodes", ANY], scale),
     (
         "eksctl delete cluster",

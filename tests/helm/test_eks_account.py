@@ -46,6 +46,14 @@ class EksAccount(unittest.TestCase):
         for address in ("192.0.2.1", "192.0.2.2", "203.0.113.7"):
             self.assertIn(address, printed)
 
+    def test_a_refused_scaling_is_repeated_even_if_the_size_still_reads_zero(self) -> None:
+        (self.aws.folder / "nodes").write_text("0")
+        (self.aws.folder / "cluster").touch()
+        (self.aws.folder / "kubeconfig").write_text("")
+        (self.aws.folder / "busy").touch()
+        self.aws.script("stop").ends_with(0)
+        self.assertEqual(self.aws.scalings(), [0, 0])
+
     def test_teardown_checks_its_work_and_can_be_repeated(self) -> None:
         for name in ("cluster", "broken"):
             (self.aws.folder / name).touch()

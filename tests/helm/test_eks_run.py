@@ -63,6 +63,7 @@ class EksRun(unittest.TestCase):
 
     def test_the_namespace_is_restricted_and_the_key_is_only_in_the_secrets_data(self) -> None:
         self.assertIn("exists", self.aws.script("create").ends_with(0))
+        self.assertIn("eksctl create nodegroup", self.aws.read("calls"))
         labels = self.cluster.call(f"api/v1/namespaces/{NAMESPACE}")["metadata"]["labels"]
         self.assertEqual(labels["pod-security.kubernetes.io/enforce"], "restricted")
         secret = self.cluster.call(f"api/v1/namespaces/{NAMESPACE}/secrets/snowflake")

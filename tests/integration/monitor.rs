@@ -160,10 +160,14 @@ impl Monitor {
         Ended { printed, log: fs::read_to_string(&self.log).unwrap() }
     }
 
-    #[track_caller]
-    fn stop(self) -> Ended {
+    fn signal(&self) {
         // SAFETY: the child has not been waited for, so the id is still its own.
         assert_eq!(unsafe { libc::kill(self.child.id() as i32, libc::SIGTERM) }, 0);
+    }
+
+    #[track_caller]
+    fn stop(self) -> Ended {
+        self.signal();
         self.end(0)
     }
 }
@@ -299,6 +303,28 @@ fn an_outage_or_a_lost_reply_of_snowflake_costs_no_window() {
     site.emulator.fault(json!({"on": "sql", "do": "status", "status": 503}));
     site.write("a", &line(0, 1, 30..40, 1));
     assert!(site.start("--drain-seconds 1 a").end(1).log.contains("windows unwritten"));
+}
+
+#[test]
+fn a_pipe_is_read_to_its_end_after_a_signal_and_absent_workers_are_named() {
+    let site = Site::new();
+    let mut monitor = site.start("--no-latency --drain-seconds 600");
+    monitor.feed(&line(0, 2, 0..10, 1));
+    wait_eq(vec![[0, 1, 1, 1]], || site.windows());
+    monitor.signal();
+    // The last line comes later than the wait that other sources get.
+    let late = std::time::Instant::now() + std::time::Duration::from_secs(3);
+    wait_for("a slow flush", || (std::time::Instant::now() > late).then_some(()));
+    monitor.feed(&line(0, 2, 10..20, 20));
+    assert!(monitor.end(0).log.contains("no summary was read from 2 workers"));
+    assert_eq!(site.windows(), [[0, 1, 1, 1], [10, 1, 20, 2]]);
+}
+
+#[test]
+fn a_table_that_cannot_be_written_fails_before_any_line_comes() {
+    let site = Site::new();
+    site.emulator.sql("CREATE TABLE NARROW (RUN_ID VARCHAR)");
+    site.start("--table NARROW").wait_for_log("It needs the columns that `sinkd setup` gives it");
 }
 
 #[test]

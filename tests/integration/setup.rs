@@ -152,7 +152,9 @@ fn the_list_of_addresses_shrinks_only_on_request() {
     emulator.restart();
 
     run("--allow-ip 192.0.2.9");
-    emulator.sql(&run("--print --allow-ip 192.0.2.10"));
+    let script = run("--print --allow-ip 192.0.2.10 --attach-policy user");
+    assert!(script.contains("\n-- ALTER USER") && !script.contains("\nALTER USER"), "{script}");
+    emulator.sql(&script);
     assert_eq!(allowed(&emulator), "203.0.113.7,198.51.100.0/24,192.0.2.9");
 
     let last =
@@ -183,8 +185,7 @@ fn awkward_names_stay_names_whether_run_or_printed() {
         role = 'select'
         warehouse = '"/* $1"'
     "#;
-    let args =
-        "--downstream --truncate --allow-ip 203.0.113.7 --attach-policy user --user-name \"a@b\"";
+    let args = "--downstream --truncate --allow-ip 203.0.113.7 --replace-ips --attach-policy user --user-name \"a@b\"";
     for prints in [false, true] {
         let emulator = Emulator::start(&[]);
         let config = config_for(&emulator, names);

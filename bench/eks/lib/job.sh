@@ -15,10 +15,11 @@ await_job() {
   selector=$(pods_of "$1")
   wait_for "the $1 Job" "$2" job_ended "$selector" || return 1
   [[ $ending != Complete ]] || return 0
-  kube get jobs --selector "$selector" --output 'jsonpath={.items[*].status.conditions[-1].message}{"\n"}' >&2
-  for pod in $(kube get pods --selector "$selector" --field-selector status.phase=Failed --output name | sed -n 1,3p); do
+  kube get jobs --selector "$selector" --request-timeout 30s --output 'jsonpath={.items[*].status.conditions[-1].message}{"\n"}' >&2
+  for pod in $(kube get pods --selector "$selector" --field-selector status.phase=Failed --request-timeout 30s --output name |
+    sed -n 1,3p); do
     say "--- $pod"
-    kube logs "$pod" --tail 20 >&2
+    kube logs "$pod" --tail 20 --request-timeout 30s >&2
   done
   return 1
 }
@@ -34,8 +35,10 @@ monitor_has_all() {
 # await_monitor RUN_ID: until it has written every row that the workers' summaries count. Prints its windows.
 await_monitor() {
   local started acknowledged windows='' status=0
-  started=$(kube get jobs --selector "$(pods_of loadgen)" --output 'jsonpath={.items[0].status.startTime}') || return 1
-  acknowledged=$(kube logs --selector "$(pods_of loadgen)" --tail 10 |
+  started=$(kube get jobs --selector "$(pods_of loadgen)" --request-timeout 30s \
+    --output 'jsonpath={.items[0].status.startTime}') || return 1
+  # A log that can't be read only lowers the number to wait for.
+  acknowledged=$({ kube logs --selector "$(pods_of loadgen)" --tail 10 --ignore-errors --request-timeout 10s || true; } |
     jq --raw-input --null-input '[inputs | fromjson? | objects | select(.type == "summary") | .rows] | add // 0') || return 1
   wait_for "the monitor to record all $acknowledged acknowledged rows" 120 monitor_has_all "$1" || status=1
   echo "$windows"

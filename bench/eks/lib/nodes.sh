@@ -30,11 +30,13 @@ nodes_are() {
 }
 
 scale_to_zero() {
-  local attempt desired
-  for attempt in 1 2 3 4; do
-    # EKS refuses a change while the last one is in progress.
-    ((attempt == 1)) || aws eks wait nodegroup-active "${group[@]}" || true
-    scale_to 0 || true
+  local accepted desired
+  for _ in 1 2 3 4; do
+    accepted=true
+    scale_to 0 || accepted=false
+    # EKS refuses a change while another is in progress, and until that ends may still show the old size.
+    aws eks wait nodegroup-active "${group[@]}" || true
+    $accepted || continue
     desired=$(aws eks describe-nodegroup "${group[@]}" --query nodegroup.scalingConfig.desiredSize --output text) || continue
     [[ $desired != 0 ]] || return 0
   done

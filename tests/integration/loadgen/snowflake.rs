@@ -192,6 +192,10 @@ fn sample_records_go_round_and_those_rejected_after_the_200_are_reported() {
         [[json!("a"), json!(rows.div_ceil(3))], [json!("é\n"), json!(rows / 3)]]
     );
     assert!(run.log().contains("after acknowledging them"));
+
+    account.write("unfit", "{}");
+    let summary = account.start("--sample unfit --target-bps 100 --duration-seconds 1").summary(1);
+    assert!(count(&summary, "rows") > 0 && summary["rejected"] == summary["rows"], "{summary}");
 }
 
 #[test]
