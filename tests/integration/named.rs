@@ -146,7 +146,7 @@ fn invalidations_rewind_one_channel_to_its_start_and_touch_no_other() {
             sink.metric("sinkd_rewinds_total", &[&topic]),
             sink.metric("sinkd_rewinds_total", &[&other])
         ),
-        (Some(4), None)
+        (Some(4), Some(0))
     );
 }
 
