@@ -116,7 +116,9 @@ class Kubelet:
     def _report(self, pod: Any, phase: str, state: object) -> None:
         [container], ready = pod["spec"]["containers"], phase == "Running"
         detail = {"name": container["name"], "image": container["image"], "ready": ready, "state": state}
-        status = {"phase": phase, "conditions": [{"type": "Ready", "status": str(ready)}], "containerStatuses": [detail]}
+        # A deployment's minReadySeconds counts from this time.
+        condition = {"type": "Ready", "status": str(ready), "lastTransitionTime": f"{datetime.now(UTC):%FT%TZ}"}
+        status = {"phase": phase, "conditions": [condition], "containerStatuses": [detail]}
         self._cluster.call(f"{self._api}/pods/{pod['metadata']['name']}/status", {"status": status}, "PATCH")
 
     def _start(self, pod: Any) -> Container:

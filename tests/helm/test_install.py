@@ -152,7 +152,7 @@ class Install(unittest.TestCase):
         self.assertEqual(links, {name: f"https://example.com/r#{name.lower()}" for name in shipped - {"SinkdIdleTasks"}})
         ours = f'namespace="{self.namespace}", job="{JOB}"'
         for rule in rules["groups"][0]["rules"]:
-            selectors = re.findall(r"(?:sinkd_[\w:]+|\bup\b)({[^}]*})?", rule["expr"])
+            selectors = re.findall(r"(?:(?:sinkd|process)_[\w:]+|\bup\b)({[^}]*})?", rule["expr"])
             self.assertTrue(selectors and all(ours in selector for selector in selectors), rule)
         series = {f"sinkd_partitions_held{{{labels}}}": "1x10" for labels in (ours, f'namespace="b", job="{JOB}"')}
         firing = {f'{{alertname="SinkdPartitionsHeld", {ours}}}': 1}

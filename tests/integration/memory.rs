@@ -99,8 +99,11 @@ fn many_partitions_with_a_backlog_are_each_read_once() {
     let mut rig = Rig::new(Kafka::real());
     let topic = rig.set("buffer.memory = '32MiB'").topic(700);
     rig.kafka.produce_with(&topic, 0..700, 0..400, padded);
+    // Partitions queue only while the broker is ahead of the sink.
+    rig.emulator.fault(json!({"do": "delay", "delay": "300ms"}));
     let sink = rig.start();
     wait_until("some to queue for their turn", || sink.count_in_state("paused") > 200);
+    rig.emulator.clear_faults();
     rig.expect_exactly(&topic, 0..400);
     wait_eq(700, || sink.count_in_state("running"));
     sink.stop();

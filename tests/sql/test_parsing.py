@@ -11,7 +11,7 @@ from grammar import statements
 SQL = Path(__file__).parents[2] / "sql"
 NETWORK = ["--allow-ip", "192.0.2.1", "--attach-policy"]
 EVERYTHING = [
-    ["--downstream", "--truncate", *NETWORK, "user"],
+    ["--downstream", "--truncate", "--replace-ips", *NETWORK, "user"],
     ["--targets", "native", "--replace-ips", *NETWORK, "account", "--replace-account-policy"],
 ]
 DEFAULTS = {"database": "SC_DB", "schema": "SC_SCHEMA", "role": "INGEST", "user": "SINKD", "warehouse": "SC_WH"}
