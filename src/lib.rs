@@ -3,6 +3,7 @@
 //! The product is the binary, and this library offers nothing but its entry point.
 //! `docs/architecture.md` has the map.
 
+mod aws;
 mod commands;
 mod config;
 mod connect;
@@ -11,15 +12,19 @@ mod daemon;
 mod demo;
 mod destination;
 mod emulator;
+mod import;
 mod kafka;
+mod live;
 mod loadgen;
 mod memory;
 mod monitor;
+mod oauth;
 mod observe;
 mod offsets;
 mod partition;
 mod plan;
 mod record;
+mod registry;
 mod setup;
 mod snowflake;
 mod task;

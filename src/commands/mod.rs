@@ -3,6 +3,7 @@
 mod check;
 mod demo;
 mod emulator;
+mod import;
 mod loadgen;
 mod monitor;
 mod offsets;
@@ -64,6 +65,8 @@ enum Command {
     Verify(verify::Args),
     /// Show, reset or replay offsets, or step over a held record
     Offsets(offsets::Args),
+    /// Print the settings that carry on from a Snowflake Kafka Connector
+    Import(import::Args),
     /// Produce made-up sales at a steady rate
     Loadgen(loadgen::Args),
     /// Sum the figures of a run's loadgen workers, and write them to Snowflake
@@ -93,6 +96,7 @@ pub fn main() -> ExitCode {
         (None, Some(Command::Plan(args))) => plan::run(args),
         (None, Some(Command::Verify(args))) => verify::run(args),
         (None, Some(Command::Offsets(args))) => offsets::run(args),
+        (None, Some(Command::Import(args))) => import::run(args),
         (None, Some(Command::Loadgen(args))) => loadgen::run(args),
         (None, Some(Command::Monitor(args))) => monitor::run(args),
         (None, Some(Command::Setup(args))) => setup::run(args),

@@ -1,16 +1,21 @@
 //! Typed settings, read from `sink.toml` and the environment. Nothing here runs anything.
 
 mod document;
-mod kafka;
+pub(crate) mod kafka;
 mod kafka_only;
 mod name;
+mod properties;
 mod redact;
+mod registry;
 mod route;
-mod snowflake;
+mod row;
+pub(crate) mod snowflake;
 mod snowflake_names;
 mod snowflake_only;
+pub(crate) mod takeover;
 #[cfg(test)]
 pub(crate) mod tests;
+pub(crate) mod transform;
 mod values;
 
 use std::collections::BTreeMap;
@@ -24,12 +29,18 @@ pub(crate) use document::{read_text, read_text_up_to};
 pub(crate) use kafka::{Assignor, Kafka, MAX_TASKS, Start, check_topic_name};
 pub(crate) use kafka_only::KafkaOnly;
 pub(crate) use name::{Name, Object};
-pub(crate) use route::{
-    DestinationKind, Format, KeyFormat, Layout, Route, Routes, Target, Tombstones,
+pub(crate) use properties::parse_properties;
+pub(crate) use registry::Registry;
+pub(crate) use route::{DestinationKind, Route, Routes, Target};
+pub(crate) use row::{
+    ColumnNames, Format, HeaderFormat, Layout, MetadataField, MetadataFields, TableNames,
+    TableType, Tombstones, Types,
 };
 pub(crate) use snowflake::{Login, Snowflake};
 pub(crate) use snowflake_names::SnowflakeNames;
 pub(crate) use snowflake_only::SnowflakeOnly;
+pub(crate) use takeover::Takeover;
+pub(crate) use transform::Transform;
 use values::choices;
 
 pub(crate) const MIB: usize = 1 << 20;
@@ -56,7 +67,9 @@ pub(crate) struct Config {
     pub buffer: Buffer,
     pub snowflake: Snowflake,
     pub routes: Routes,
+    pub registry: Option<Registry>,
     pub named: Named,
+    pub takeover: Takeover,
     pub errors: Errors,
     pub listen: SocketAddr,
     /// What was written, by dotted key, fit to be shown to anyone.
@@ -76,8 +89,11 @@ struct File {
     defaults: route::Rule,
     #[serde(default)]
     route: Vec<route::Rule>,
+    registry: Option<registry::Section>,
     #[serde(default)]
     named: Named,
+    #[serde(default)]
+    takeover: Takeover,
     #[serde(default)]
     errors: Errors,
     #[serde(default)]
@@ -126,8 +142,17 @@ impl Config {
         for topic in &file.kafka.topics {
             routes.resolve(topic)?;
         }
+        let registry = file.registry.map(|section| Registry::new(section, folder)).transpose()?;
+        if let Some(format) = routes.formats().find(|format| format.needs_registry()) {
+            require!(
+                registry.is_some(),
+                "format \"{format}\" takes its schemas from a registry; set registry.url"
+            );
+        }
         Ok(Self {
             name,
+            registry,
+            takeover: file.takeover,
             kafka: file.kafka,
             buffer: file.buffer,
             snowflake: Snowflake::new(file.snowflake, folder)?,

@@ -2,32 +2,19 @@
 
 use std::collections::HashMap;
 use std::fmt;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use regex::{Captures, Regex};
 use serde::Deserialize;
 
 use super::values::{self, Pattern, choices};
-use super::{ConfigError, Name, Object, require, snowflake};
+use super::{
+    ColumnNames, ConfigError, Format, HeaderFormat, Layout, MetadataFields, Name, Object,
+    TableNames, TableType, Tombstones, Transform, Types, require, snowflake,
+};
 
 choices! {
     enum DestinationKind { Elastic, Named }
-}
-
-choices! {
-    enum Format { Json }
-}
-
-choices! {
-    enum KeyFormat { String, Json, Bytes }
-}
-
-choices! {
-    enum Layout { Columns, Variant }
-}
-
-choices! {
-    enum Tombstones { Keep, Skip }
 }
 
 /// One `[[route]]`, or `[defaults]`.
@@ -43,9 +30,19 @@ pub(super) struct Rule {
     pipe: Option<String>,
     destination: Option<DestinationKind>,
     format: Option<Format>,
-    key_format: Option<KeyFormat>,
+    key_format: Option<Format>,
+    header_format: Option<HeaderFormat>,
+    types: Option<Types>,
     layout: Option<Layout>,
     tombstones: Option<Tombstones>,
+    metadata: Option<MetadataFields>,
+    column_names: Option<ColumnNames>,
+    table_names: Option<TableNames>,
+    table_type: Option<TableType>,
+    iceberg_options: Option<String>,
+    #[serde(deserialize_with = "values::optional_flag")]
+    typed_columns: Option<bool>,
+    transform: Option<Vec<Transform>>,
     #[serde(deserialize_with = "values::optional_number")]
     generation: Option<u32>,
 }
@@ -82,9 +79,19 @@ pub(crate) struct Route {
     pub target: Target,
     pub destination: DestinationKind,
     pub format: Format,
-    pub key_format: KeyFormat,
+    pub key_format: Format,
+    pub header_format: HeaderFormat,
+    pub types: Types,
     pub layout: Layout,
     pub tombstones: Tombstones,
+    pub metadata: MetadataFields,
+    pub column_names: ColumnNames,
+    pub table_type: TableType,
+    /// Clauses of `CREATE ICEBERG TABLE`, as SQL.
+    pub iceberg_options: Option<String>,
+    /// Whether columns are added with the schema's types before rows need them.
+    pub typed_columns: bool,
+    pub transforms: Arc<[Transform]>,
     /// Raised to give named channels fresh names.
     pub generation: u32,
     /// The parts of the topic's name that went into the target's, before any were replaced.
@@ -134,6 +141,12 @@ impl Routes {
         Ok(Self { defaults, rules, database, schema })
     }
 
+    /// Of values and keys, wherever one is named.
+    pub fn formats(&self) -> impl Iterator<Item = Format> {
+        let rules = self.rules.iter().chain([&self.defaults]);
+        rules.flat_map(|rule| [rule.format, rule.key_format]).flatten()
+    }
+
     pub fn listed_topics(&self) -> impl Iterator<Item = &str> {
         self.rules.iter().flat_map(|rule| &rule.topics).map(String::as_str)
     }
@@ -172,7 +185,26 @@ impl Routes {
                 .or(defaults.destination)
                 .unwrap_or(DestinationKind::Elastic),
             format: rule.format.or(defaults.format).unwrap_or(Format::Json),
-            key_format: rule.key_format.or(defaults.key_format).unwrap_or(KeyFormat::String),
+            key_format: rule.key_format.or(defaults.key_format).unwrap_or(Format::String),
+            header_format: rule
+                .header_format
+                .or(defaults.header_format)
+                .unwrap_or(HeaderFormat::String),
+            types: rule.types.or(defaults.types).unwrap_or(Types::Exact),
+            metadata: rule.metadata.or(defaults.metadata).unwrap_or(MetadataFields::ALL),
+            column_names: rule
+                .column_names
+                .or(defaults.column_names)
+                .unwrap_or(ColumnNames::Verbatim),
+            table_type: rule.table_type.or(defaults.table_type).unwrap_or(TableType::Standard),
+            iceberg_options: rule.iceberg_options.clone().or(defaults.iceberg_options.clone()),
+            typed_columns: rule.typed_columns.or(defaults.typed_columns).unwrap_or(true),
+            transforms: rule
+                .transform
+                .as_deref()
+                .or(defaults.transform.as_deref())
+                .unwrap_or_default()
+                .into(),
             layout: rule.layout.or(defaults.layout).unwrap_or(Layout::Columns),
             tombstones: rule.tombstones.or(defaults.tombstones).unwrap_or(Tombstones::Keep),
             generation: rule.generation.or(defaults.generation).unwrap_or(0),

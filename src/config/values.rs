@@ -77,6 +77,10 @@ pub(super) fn flag<'de, D: Deserializer<'de>>(from: D) -> Result<bool, D::Error>
     parsed(from, "true or false", |text| text.to_lowercase().parse().ok())
 }
 
+pub(super) fn optional_flag<'de, D: Deserializer<'de>>(from: D) -> Result<Option<bool>, D::Error> {
+    flag(from).map(Some)
+}
+
 /// A list, or one comma-separated string.
 pub(super) fn list<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<String>, D::Error> {
     #[derive(serde::Deserialize)]
@@ -94,6 +98,7 @@ pub(super) fn list<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<String>, D:
 }
 
 /// A regular expression that has to match a whole name.
+#[derive(Clone, Debug)]
 pub(crate) struct Pattern {
     written: String,
     whole: Regex,

@@ -5,13 +5,15 @@ use std::ops::Range;
 use bytes::Bytes;
 
 use crate::memory::Charge;
-use crate::record::BadRecord;
+use crate::record::{BadRecord, Fields};
 
 /// Everything read in a range of offsets. It may hold no rows: skipped records and transaction
 /// markers have to be committed too.
 pub(crate) struct Batch {
     pub offsets: Range<i64>,
     pub rows: Rows,
+    /// The columns that its rows have, for each schema among them. The same `Arc` comes each time.
+    pub columns: Vec<Fields>,
     /// To be confirmed by Kafka before any of the rows is sent.
     pub dead_letters: Vec<BadRecord>,
     /// Dropped once the destination no longer needs the bytes.

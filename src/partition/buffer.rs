@@ -136,6 +136,7 @@ impl Buffer {
         Batch {
             offsets,
             rows: Rows::new(sealed.text, sealed.ends),
+            columns: Vec::new(),
             dead_letters: sealed.dead_letters,
             charge,
         }

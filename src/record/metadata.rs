@@ -2,7 +2,7 @@
 
 use super::text::{write_base64, write_integer, write_text};
 use super::{Headers, Part, Problem, Record, Scratch, Timestamp};
-use crate::config::KeyFormat;
+use crate::config::Format;
 
 /// Marks a header name that is not UTF-8.
 const BINARY_NAME: &str = "base64:";
@@ -10,11 +10,11 @@ const BINARY_NAME: &str = "base64:";
 pub(super) struct Metadata {
     /// Everything before the offset, which is the same for a whole partition.
     prefix: Vec<u8>,
-    key_format: KeyFormat,
+    key_format: Format,
 }
 
 impl Metadata {
-    pub fn new(topic: &str, partition: i32, key_format: KeyFormat) -> Self {
+    pub fn new(topic: &str, partition: i32, key_format: Format) -> Self {
         let mut prefix = b"\"RECORD_METADATA\":{\"topic\":".to_vec();
         write_text(topic.as_bytes(), &mut prefix);
         prefix.extend_from_slice(format!(",\"partition\":{partition},\"offset\":").as_bytes());
@@ -48,9 +48,9 @@ impl Metadata {
         if let Some(key) = record.key {
             out.extend_from_slice(b",\"key\":");
             match self.key_format {
-                KeyFormat::String => write_text(key, out),
-                KeyFormat::Bytes => write_base64("", key, out),
-                KeyFormat::Json => {
+                Format::String => write_text(key, out),
+                Format::Bytes => write_base64("", key, out),
+                _ => {
                     let scanned = scratch.scanner.scan(key, false);
                     scanned.map_err(|cause| Problem { part: Part::Key, cause })?.write(out);
                 }

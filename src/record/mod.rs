@@ -1,11 +1,14 @@
 //! One Kafka record in, one NDJSON row out. No tree is built and nothing is allocated per record.
 
+mod decode;
 mod json;
 mod judge;
 mod metadata;
+mod shape;
 #[cfg(test)]
 mod tests;
 mod text;
+mod transform;
 
 use std::fmt;
 use std::sync::{Arc, OnceLock};
@@ -14,6 +17,7 @@ use crate::config::{Config, Format, Layout, Route, Tombstones};
 use json::{Kind, Scanner};
 pub(crate) use judge::{Judge, Verdict};
 use metadata::Metadata;
+pub(crate) use shape::{Field, Fields, Shape};
 
 /// A record, borrowed from the Kafka client.
 pub(crate) struct Record<'a> {
@@ -215,7 +219,7 @@ impl Encoder {
         let bad_value = |cause| Problem { part: Part::Value, cause };
         let columns = self.layout == Layout::Columns;
         let document = match self.format {
-            Format::Json => scratch.scanner.scan(value, columns).map_err(bad_value)?,
+            _ => scratch.scanner.scan(value, columns).map_err(bad_value)?,
         };
         match document.kind {
             Kind::Null if self.tombstones == Tombstones::Skip => return Ok(Encoded::Skip),

@@ -1,0 +1,1 @@
+//! AWS: credentials, Secrets Manager and MSK tokens.

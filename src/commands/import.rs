@@ -1,0 +1,8 @@
+//! `sinkd import`
+
+#[derive(clap::Args)]
+pub(super) struct Args {}
+
+pub(super) fn run(_: Args) -> anyhow::Result<()> {
+    unimplemented!()
+}

@@ -1,0 +1,6 @@
+//! The `[takeover]` section.
+
+use serde::Deserialize;
+
+#[derive(Default, Deserialize)]
+pub(crate) struct Takeover {}

@@ -1,0 +1,1 @@
+//! `sinkd import`: from a Snowflake Kafka Connector config to `sink.toml`.
