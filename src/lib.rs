@@ -12,6 +12,7 @@ mod daemon;
 mod demo;
 mod destination;
 mod emulator;
+mod https;
 mod import;
 mod kafka;
 mod live;

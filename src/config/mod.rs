@@ -1,12 +1,12 @@
 //! Typed settings, read from `sink.toml` and the environment. Nothing here runs anything.
 
-mod document;
+pub(crate) mod document;
 pub(crate) mod kafka;
 mod kafka_only;
 mod name;
 mod properties;
 mod redact;
-mod registry;
+pub(crate) mod registry;
 mod route;
 mod row;
 pub(crate) mod snowflake;
