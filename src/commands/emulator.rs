@@ -31,15 +31,31 @@ pub(crate) struct Args {
     #[arg(long, value_name = "FILE")]
     public_key: Vec<PathBuf>,
 
+    /// Also accept this made-up programmatic access token (repeatable)
+    #[arg(long, value_name = "TOKEN")]
+    programmatic_token: Vec<String>,
+
     /// Also accept this made-up OAuth access token (repeatable)
     #[arg(long, value_name = "TOKEN")]
     oauth_token: Vec<String>,
+
+    /// Issue OAuth access tokens to this made-up client, at /oauth/token-request
+    #[arg(long, value_name = "ID:SECRET", value_parser = client_login)]
+    oauth_client: Option<String>,
+
+    /// That client's made-up refresh token
+    #[arg(long, value_name = "TOKEN", requires = "oauth_client")]
+    refresh_token: Option<String>,
+
+    /// Replace the refresh token each time that it is used
+    #[arg(long, requires = "refresh_token")]
+    single_use_refresh_tokens: bool,
 
     /// How long rows wait in a named channel before they commit
     #[arg(long, value_name = "DURATION", default_value = "500ms", value_parser = humantime::parse_duration)]
     commit_delay: Duration,
 
-    /// How long a scoped token lasts
+    /// How long a scoped token or an issued OAuth token lasts
     #[arg(long, value_name = "DURATION", default_value = "1h", value_parser = humantime::parse_duration)]
     token_lifetime: Duration,
 
@@ -64,6 +80,10 @@ pub(crate) struct Args {
     channel_bytes_per_second: ByteSize,
 }
 
+fn client_login(text: &str) -> Result<String, &'static str> {
+    if text.contains(':') { Ok(text.to_owned()) } else { Err("write it as ID:SECRET") }
+}
+
 pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
     // Before the URL is printed, so that a script may send a signal as soon as it has read it.
     let stop = super::stop_requested()?;
@@ -74,7 +94,11 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
         tls: args.tls,
         discard: args.discard,
         public_keys: args.public_key,
+        programmatic_tokens: args.programmatic_token,
         oauth_tokens: args.oauth_token,
+        oauth_client: args.oauth_client,
+        refresh_token: args.refresh_token,
+        single_use_refresh_tokens: args.single_use_refresh_tokens,
         commit_delay: args.commit_delay,
         token_lifetime: args.token_lifetime,
         tables: args.table,

@@ -20,10 +20,10 @@ pub(crate) struct KafkaOnly {
 
 impl KafkaOnly {
     pub fn load(path: &Path) -> Result<Self, ConfigError> {
-        load_sections(path, &["name", "kafka"], |mut config: Self, _| {
+        load_sections(path, &["name", "kafka"], |mut config: Self, folder| {
             config.name = pipeline_name(&config.name)?;
             config.first_topic = config.kafka.topics.first().cloned();
-            config.kafka.finish(&config.name)?;
+            config.kafka.finish(&config.name, folder)?;
             Ok(config)
         })
     }

@@ -134,7 +134,7 @@ impl Config {
         let redacted = redact::redact(&written);
         let mut file: File = document::interpret(written, folder, environment, unknown_keys)?;
         let name = pipeline_name(&file.name)?;
-        file.kafka.finish(&name)?;
+        file.kafka.finish(&name, folder)?;
         file.buffer.validate()?;
         file.named.validate()?;
         file.errors.validate(&file.kafka)?;

@@ -10,11 +10,20 @@ const HIDDEN: &str = "[hidden]";
 
 /// No key of these may ever take a secret.
 const OPEN_SECTIONS: [&str; 8] =
-    ["name", "kafka", "buffer", "defaults", "route", "named", "errors", "http"];
+    ["name", "buffer", "defaults", "route", "named", "takeover", "errors", "http"];
 
-const OPEN_SNOWFLAKE_KEYS: [&str; 11] = [
+/// Beside the keys of `[kafka]` itself, which are all open.
+const OPEN_KAFKA_KEYS: [&str; 5] =
+    ["oauth.token_url", "oauth.scope", "msk_iam.region", "msk_iam.role_arn", "msk_iam.profile"];
+
+const OPEN_SNOWFLAKE_KEYS: [&str; 16] = [
     "account",
     "url",
+    "ingest_url",
+    "proxy",
+    "no_proxy",
+    "oauth.token_url",
+    "oauth.scope",
     "user",
     "role",
     "warehouse",
@@ -58,10 +67,13 @@ fn is_open(key: &str, text: &str) -> bool {
         return is_measure || OPEN_CLIENT_PROPERTIES.contains(&property);
     }
     // An address can carry a login, or a token in its query.
-    if (key == "kafka.brokers" || key.ends_with("url")) && text.contains(['@', '?', '#']) {
+    let is_address = ["kafka.brokers", "snowflake.proxy"].contains(&key) || key.ends_with("url");
+    if is_address && text.contains(['@', '?', '#']) {
         return false;
     }
     match key.split_once('.').unwrap_or((key, "")) {
+        ("kafka", key) => !key.contains('.') || OPEN_KAFKA_KEYS.contains(&key),
+        ("registry", key) => ["url", "timeout"].contains(&key),
         ("snowflake", key) => OPEN_SNOWFLAKE_KEYS.contains(&key),
         (section, _) => OPEN_SECTIONS.contains(&section),
     }
@@ -120,5 +132,34 @@ mod tests {
                 "snowflake.user=u",
             ]
         );
+    }
+
+    #[test]
+    fn every_credential_is_hidden() {
+        let secrets = [
+            "kafka.oauth.client_secret",
+            "kafka.oauth.extensions",
+            "kafka.oauth.token_file",
+            "kafka.oauth.token_url",
+            "snowflake.token",
+            "snowflake.token_file",
+            "snowflake.proxy",
+            "snowflake.proxy_password",
+            "snowflake.oauth.client_secret",
+            "snowflake.oauth.refresh_token",
+            "registry.url",
+            "registry.user",
+            "registry.password",
+            "registry.token",
+            "registry.key_passphrase",
+        ];
+        let shown = |text: &str| {
+            let file = secrets.map(|key| format!("{key} = '{text}'")).join("\n");
+            Vec::from_iter(redact(&merge(&file, &Default::default()).unwrap()).into_values())
+        };
+        assert_eq!(shown("https://user:secret@host"), [HIDDEN; 15]);
+        assert_eq!(shown("${secretsmanager:a#b}"), ["${secretsmanager:a#b}"; 15]);
+        // The three addresses.
+        assert_eq!(shown("text").iter().filter(|text| *text != HIDDEN).count(), 3);
     }
 }

@@ -8,14 +8,22 @@ use serde::Deserialize;
 
 use super::{ConfigError, Name, document, require, snowflake};
 
-const LOGIN_KEYS: [&str; 7] = [
+const LOGIN_KEYS: [&str; 15] = [
     "account",
     "url",
     "private_key",
     "private_key_file",
     "private_key_passphrase",
     "oauth_token_file",
+    "token",
+    "token_file",
+    "oauth",
     "ca_file",
+    "ingest_url",
+    "proxy",
+    "proxy_user",
+    "proxy_password",
+    "no_proxy",
 ];
 
 pub(crate) struct SnowflakeNames {

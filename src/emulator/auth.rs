@@ -1,4 +1,4 @@
-//! Checks key-pair JWTs, and issues and checks the scoped tokens that they are exchanged for.
+//! Checks credentials, and issues and checks the scoped tokens that they are exchanged for.
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -14,6 +14,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::json;
 
+use super::grants::Grants;
 use super::refusal::Refusal;
 use super::{Options, keys, now_ms};
 
@@ -22,12 +23,18 @@ const CLOCK_SKEW_MS: i64 = 60_000;
 /// As seconds this is the year 5138, and as milliseconds 1973.
 const MILLISECONDS_FROM: i64 = 100_000_000_000;
 
+pub(super) const KEY_PAIR: &str = "KEYPAIR_JWT";
+pub(super) const PROGRAMMATIC: &str = "PROGRAMMATIC_ACCESS_TOKEN";
+pub(super) const OAUTH: &str = "OAUTH";
+
 const INVALID_TOKEN: &str = "390144";
 const EXPIRED_TOKEN: &str = "390318";
 
 pub(super) struct Authority {
     keys_by_fingerprint: HashMap<String, rsa::PublicKey>,
+    programmatic_tokens: Vec<String>,
     oauth_tokens: Vec<String>,
+    pub(super) grants: Grants,
     /// The same after a restart, so that an old token is told apart from a forged one.
     signing_key: hmac::Key,
     /// Only scoped tokens that carry this number are still good.
@@ -66,19 +73,39 @@ impl Authority {
         let secret = client_key.as_der().map_err(unencodable)?;
         Ok(Self {
             keys_by_fingerprint,
+            programmatic_tokens: options.programmatic_tokens.clone(),
             oauth_tokens: options.oauth_tokens.clone(),
+            grants: Grants::new(options),
             signing_key: hmac::Key::new(hmac::HMAC_SHA256, secret.as_ref()),
             generation: AtomicU64::new(fastrand::u32(..).into()),
             token_lifetime: options.token_lifetime,
         })
     }
 
-    /// Returns a subject, which is the same for every token.
-    pub(super) fn check_oauth_token(&self, token: &str) -> Result<String, Refusal> {
-        if self.oauth_tokens.iter().any(|trusted| trusted == token) {
-            return Ok("EMULATOR.OAUTH".to_owned());
+    /// Returns a subject. Only a key-pair JWT names one of its own.
+    pub(super) fn check_login(&self, token_type: &str, token: &str) -> Result<String, Refusal> {
+        match token_type {
+            KEY_PAIR => self.check_key_pair_jwt(token),
+            OAUTH => self.check_oauth_token(token),
+            PROGRAMMATIC if self.programmatic_tokens.iter().any(|trusted| trusted == token) => {
+                Ok("EMULATOR.PROGRAMMATIC".to_owned())
+            }
+            PROGRAMMATIC => Err(invalid(
+                "unknown programmatic access token; start the emulator with --programmatic-token",
+            )),
+            _ => Err(invalid(format!(
+                "X-Snowflake-Authorization-Token-Type must be {KEY_PAIR}, {PROGRAMMATIC} or {OAUTH}"
+            ))),
         }
-        Err(invalid("unknown OAuth token; start the emulator with --oauth-token"))
+    }
+
+    fn check_oauth_token(&self, token: &str) -> Result<String, Refusal> {
+        let is_fixed = self.oauth_tokens.iter().any(|trusted| trusted == token);
+        match (is_fixed, self.grants.is_live(token)) {
+            (true, _) | (_, Some(true)) => Ok("EMULATOR.OAUTH".to_owned()),
+            (_, Some(false)) => Err(expired("the OAuth access token has expired; get a new one")),
+            (_, None) => Err(invalid("unknown OAuth token; start the emulator with --oauth-token")),
+        }
     }
 
     /// Returns the subject, `ACCOUNT.USER`.
@@ -161,6 +188,8 @@ impl Authority {
 
     pub(super) fn expire_scoped_tokens(&self) {
         self.generation.fetch_add(1, Relaxed);
+        // Or a client could renew one with an OAuth token that has outlived it.
+        self.grants.expire_access_tokens();
     }
 }
 

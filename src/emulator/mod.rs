@@ -7,6 +7,7 @@
 
 mod auth;
 mod faults;
+mod grants;
 mod http;
 mod keys;
 mod names;
@@ -48,7 +49,11 @@ pub(crate) struct Options {
     pub(crate) tls: bool,
     pub(crate) discard: bool,
     pub(crate) public_keys: Vec<PathBuf>,
+    pub(crate) programmatic_tokens: Vec<String>,
     pub(crate) oauth_tokens: Vec<String>,
+    pub(crate) oauth_client: Option<String>,
+    pub(crate) refresh_token: Option<String>,
+    pub(crate) single_use_refresh_tokens: bool,
     pub(crate) commit_delay: Duration,
     pub(crate) token_lifetime: Duration,
     pub(crate) tables: Vec<String>,
@@ -66,7 +71,11 @@ impl Default for Options {
             tls: false,
             discard: false,
             public_keys: Vec::new(),
+            programmatic_tokens: Vec::new(),
             oauth_tokens: Vec::new(),
+            oauth_client: None,
+            refresh_token: None,
+            single_use_refresh_tokens: false,
             commit_delay: Duration::from_millis(500),
             token_lifetime: Duration::from_secs(3600),
             tables: Vec::new(),

@@ -5,6 +5,9 @@ use std::time::Duration;
 
 use serde_json::Value;
 
+use crate::https::root_cause;
+pub(super) use crate::https::tidy;
+
 #[derive(Clone, Debug, thiserror::Error)]
 pub(crate) enum Error {
     /// Nothing was sent.
@@ -43,11 +46,7 @@ pub(crate) enum Remedy {
 impl Error {
     pub(super) fn from_transport(error: reqwest::Error) -> Self {
         let host = error.url().map_or("Snowflake".into(), |url| url.authority().to_owned());
-        let mut cause: &dyn std::error::Error = &error;
-        while let Some(deeper) = cause.source() {
-            cause = deeper;
-        }
-        let description = format!("{host}: {cause}");
+        let description = format!("{host}: {}", root_cause(&error));
         if error.is_connect() { Self::Unreachable(description) } else { Self::NoReply(description) }
     }
 
@@ -62,8 +61,8 @@ impl Error {
         let Self::Refused(Refusal { status, code, .. }) = self else { return Remedy::Retry };
         match (status, code.as_deref()) {
             (_, Some("STALE_CONTINUATION_TOKEN_SEQUENCER")) => Remedy::Reopen,
-            // A 404 without a code comes from a proxy on the way.
-            (401 | 403 | 408 | 429 | 499..=599, _) | (404, None) => Remedy::Retry,
+            // A 407, or a 404 without a code, comes from a proxy on the way.
+            (401 | 403 | 407 | 408 | 429 | 499..=599, _) | (404, None) => Remedy::Retry,
             (413, _) => Remedy::Split,
             (409 | 410, _) => Remedy::Reopen,
             (_, Some(code)) if code.starts_with("ERR_CHANNEL") => Remedy::Reopen,
@@ -106,11 +105,6 @@ impl Refusal {
         let message = tidy(body["message"].as_str().unwrap_or_default());
         Self { status, code: code.map(tidy), message, retry_after }
     }
-}
-
-/// Makes the service's text fit on one line of a log.
-pub(super) fn tidy(text: &str) -> String {
-    text.chars().take(500).map(|c| if c.is_control() { ' ' } else { c }).collect()
 }
 
 impl fmt::Display for Refusal {

@@ -62,7 +62,9 @@ impl Key {
 }
 
 fn unexpanded(what: &str) -> String {
-    format!("{what} is an unexpanded ${{...}}; sinkd expands ${{env:NAME}} and ${{file:PATH}} only")
+    format!(
+        "{what} is an unexpanded ${{...}}; the sources are env, file, properties and secretsmanager"
+    )
 }
 
 /// PEM or bare base64, with line breaks real, written as `\n`, or gone.

@@ -3,23 +3,26 @@
 mod credential;
 mod error;
 mod key;
+mod oauth;
 mod session;
-mod sql;
+pub(crate) mod sql;
 mod streaming;
 #[cfg(test)]
 mod tests;
 
 use std::time::{Duration, Instant};
 
-use reqwest::header::{ACCEPT, RETRY_AFTER};
-use reqwest::{Certificate, Method, Request, RequestBuilder};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use reqwest::header::{ACCEPT, HeaderValue, RETRY_AFTER};
+use reqwest::{Method, NoProxy, Proxy, Request, RequestBuilder};
 use secrecy::{ExposeSecret, SecretString};
 use serde::de::DeserializeOwned;
 use url::Url;
 
 use crate::config::{self, ConfigError};
+use crate::https;
 use crate::observe::metrics::{self, Answer};
-use credential::Credential;
+use credential::{Bearer, Credential};
 use error::Refusal;
 pub(crate) use error::{Error, Remedy};
 pub(crate) use sql::{TableProperties, create_table_statement};
@@ -37,34 +40,8 @@ pub(crate) struct Client {
 
 impl Client {
     pub fn new(settings: &config::Snowflake) -> Result<Self, ConfigError> {
-        let credential = Credential::load(settings).map_err(ConfigError)?;
-        let mut http = reqwest::Client::builder()
-            .user_agent(concat!("sinkd/", env!("CARGO_PKG_VERSION")))
-            // Following one would turn an append into a GET, whose 200 is no receipt.
-            .redirect(reqwest::redirect::Policy::none())
-            .connect_timeout(Duration::from_secs(10))
-            .timeout(settings.request_timeout)
-            .pool_idle_timeout(Duration::from_secs(30));
-        if settings.is_local() {
-            http = http.no_proxy();
-        }
-        if let Some(path) = &settings.ca_file {
-            let problem = |problem| ConfigError(format!("snowflake.ca_file: {problem}"));
-            let pem = config::read_text(path).map_err(problem)?;
-            let roots =
-                Certificate::from_pem_bundle(pem.as_bytes()).ok().filter(|roots| !roots.is_empty());
-            http = http.tls_certs_merge(
-                roots.ok_or_else(|| problem("it holds no PEM certificate".into()))?,
-            );
-        } else if settings.url.scheme() == "http" {
-            // So that the demo runs on a machine with no CA certificates.
-            http = http.tls_certs_only([]);
-        }
-        let http = http.build().map_err(|error| {
-            ConfigError(format!(
-                "cannot set up TLS ({error:?}); install CA certificates or set snowflake.ca_file"
-            ))
-        })?;
+        let http = http_client(settings).map_err(ConfigError)?;
+        let credential = Credential::load(settings, &http).map_err(ConfigError)?;
         Ok(Self { http, settings: settings.clone(), credential, sessions: Default::default() })
     }
 
@@ -73,9 +50,38 @@ impl Client {
         self.credential.describe()
     }
 
+    /// The credential for a call to the account host.
+    async fn bearer(&self) -> Result<Bearer, Error> {
+        self.credential.bearer().await.map_err(Error::Login)
+    }
+
     fn account_url(&self, path: &[&str]) -> Url {
         with_path(&self.settings.url, path)
     }
+}
+
+fn http_client(settings: &config::Snowflake) -> Result<reqwest::Client, String> {
+    let mut http =
+        https::builder(settings.request_timeout).pool_idle_timeout(Duration::from_secs(30));
+    // Either of these turns off the proxy that the environment names.
+    if let Some(wanted) = &settings.proxy {
+        let mut proxy = Proxy::all(wanted.url.clone())
+            .map_err(|error| format!("snowflake.proxy: {}", https::root_cause(&error)))?;
+        if let Some((user, password)) = &wanted.login {
+            let pair = BASE64_STANDARD.encode(format!("{user}:{}", password.expose_secret()));
+            // Its `basic_auth` goes through a URL, which takes a `%41` in a password for an `A`.
+            let mut login =
+                HeaderValue::try_from(format!("Basic {pair}")).expect("base64 is ASCII");
+            login.set_sensitive(true);
+            proxy = proxy.custom_http_auth(login);
+        }
+        http = http.proxy(proxy.no_proxy(NoProxy::from_string(&wanted.bypass)));
+    } else if settings.addresses().all(https::is_loopback) {
+        http = http.no_proxy();
+    }
+    let proxy = settings.proxy.as_ref().map(|proxy| &proxy.url);
+    let needs_tls = settings.addresses().chain(proxy).any(|url| url.scheme() == "https");
+    https::build(http, needs_tls, "snowflake.ca_file", settings.ca_file.as_deref())
 }
 
 /// Percent-encodes each segment, so that a name stays one name.

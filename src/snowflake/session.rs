@@ -7,11 +7,10 @@ use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
 use url::Url;
 
-use super::credential::{Bearer, is_token, unix_seconds};
+use super::credential::{Bearer, KEY_PAIR, PROGRAMMATIC};
 use super::{Client, Error, authorise, send};
-
-/// For a token that does not say.
-const ASSUMED_LIFETIME: Duration = Duration::from_secs(300);
+use crate::https::is_token;
+use crate::oauth::{ASSUMED_LIFETIME, jwt_lifetime};
 
 /// However many calls are failing, the account host is asked no more often than this.
 const LOGIN_SPACING: Duration = Duration::from_millis(500);
@@ -80,34 +79,49 @@ impl Client {
     }
 
     async fn new_session(&self) -> Result<Session, String> {
-        let bearer = self.credential.bearer()?;
-        let request = self.http.get(self.account_url(&["v2", "streaming", "hostname"]));
-        let host = self.ask(request, &bearer, "hostname").await?.replace('_', "-");
-        let mut ingest = self.settings.url.clone();
-        if host.contains(':') || ingest.set_host(Some(&host)).is_err() {
-            return Err(format!(
-                "{} did not answer with a host name; check snowflake.url",
-                self.settings.url
-            ));
-        }
-        self.settings.check_transport(&ingest).map_err(|error| error.0)?;
-
+        let bearer = self.credential.bearer().await?;
+        let (host, ingest) = self.find_ingest(&bearer).await?;
         let scope = match &self.settings.role {
             Some(role) => format!("{host} session:role:{role}"),
             None => host,
         };
         let mut form = vec![("scope", scope.as_str())];
-        if bearer.kind == "OAUTH" {
-            form.push(("grant_type", "urn:ietf:params:oauth:grant-type:token-exchange"));
-            form.push(("subject_token_type", "urn:ietf:params:oauth:token-type:access_token"));
-            form.push(("subject_token", bearer.token.expose_secret()));
-        } else {
+        if bearer.kind == KEY_PAIR {
             form.push(("grant_type", "urn:ietf:params:oauth:grant-type:jwt-bearer"));
+        } else {
+            let token_type = match bearer.kind {
+                PROGRAMMATIC => "programmatic_access_token",
+                _ => "urn:ietf:params:oauth:token-type:access_token",
+            };
+            form.push(("grant_type", "urn:ietf:params:oauth:grant-type:token-exchange"));
+            form.push(("subject_token_type", token_type));
+            form.push(("subject_token", bearer.token.expose_secret()));
         }
         let obtained = Instant::now();
         let request = self.http.post(self.account_url(&["oauth", "token"])).form(&form);
         let token = self.ask(request, &bearer, "token").await?;
         Ok(Session { ingest, lifetime: lifetime(&token), token: token.into(), obtained })
+    }
+
+    /// The host that a token has to be scoped to, and the address that rows go to.
+    async fn find_ingest(&self, bearer: &Bearer) -> Result<(String, Url), String> {
+        let host = match self.settings.known_ingest_host() {
+            Some(host) => host.to_owned(),
+            None => {
+                let request = self.http.get(self.account_url(&["v2", "streaming", "hostname"]));
+                self.ask(request, bearer, "hostname").await?.replace('_', "-")
+            }
+        };
+        let mut named = self.settings.url.clone();
+        if host.contains(':') || named.set_host(Some(&host)).is_err() {
+            return Err(format!(
+                "{} did not answer with a host name; check snowflake.url",
+                self.settings.url
+            ));
+        }
+        let ingest = self.settings.ingest_url.clone().unwrap_or(named);
+        self.settings.check_transport(&ingest).map_err(|error| error.0)?;
+        Ok((host, ingest))
     }
 
     /// The service answers in plain text, and its reference shows JSON.
@@ -117,13 +131,11 @@ impl Client {
         bearer: &Bearer,
         field: &str,
     ) -> Result<String, String> {
-        let reply = send(authorise(request, &bearer.token, bearer.kind)).await.map_err(|error| match error.status() {
-            Some(401 | 403) => format!(
-                "{error}. Tried {}; compare with DESC USER, and check the role and any network policy",
-                self.credential.describe()
-            ),
-            _ => error.to_string(),
-        })?;
+        let reply = send(authorise(request, &bearer.token, bearer.kind)).await;
+        if reply.as_ref().is_err_and(|error| error.status() == Some(401)) {
+            self.credential.doubt().await;
+        }
+        let reply = reply.map_err(|error| self.with_advice(&error))?;
         let text = String::from_utf8_lossy(&reply.body);
         let json = serde_json::from_str(&text).unwrap_or(Value::Null);
         let answer = json[field].as_str().or(json.as_str()).unwrap_or(&text).trim();
@@ -132,14 +144,27 @@ impl Client {
         }
         Err(format!("{} did not answer with a {field}; check snowflake.url", self.settings.url))
     }
+
+    fn with_advice(&self, error: &Error) -> String {
+        match (error, error.status(), &self.settings.proxy) {
+            (_, Some(401 | 403), _) => format!(
+                "{error}. Tried {}; compare with DESC USER, and check the role and any network policy",
+                self.credential.describe()
+            ),
+            (Error::Unreachable(cause), ..) if cause.contains("UnknownIssuer") => {
+                format!("{error}. If a private CA signed it, put that in snowflake.ca_file")
+            }
+            (Error::Unreachable(_), _, Some(proxy)) | (_, Some(407), Some(proxy)) => format!(
+                "{error}. The proxy is {}; check snowflake.proxy, proxy_user, proxy_password and \
+                 no_proxy",
+                proxy.url.authority()
+            ),
+            _ => error.to_string(),
+        }
+    }
 }
 
-/// Goes by the token's own `iat` where it has one, so that a wrong clock here does no harm.
 fn lifetime(token: &str) -> Duration {
-    let claims: Value = jsonwebtoken::dangerous::insecure_decode_claims(token).unwrap_or_default();
-    let issued = claims["iat"].as_u64().unwrap_or_else(unix_seconds);
-    match claims["exp"].as_u64().and_then(|expires| expires.checked_sub(issued)) {
-        Some(seconds) => Duration::from_secs(seconds.clamp(1, 3600)),
-        None => ASSUMED_LIFETIME,
-    }
+    let stated = jwt_lifetime(token).unwrap_or(ASSUMED_LIFETIME);
+    stated.clamp(Duration::from_secs(1), Duration::from_secs(3600))
 }

@@ -118,7 +118,7 @@ impl Client {
     ) -> Result<ResultSet, Error> {
         let mut result = self.first_part(statement, timeout).await?;
         for part in 1..result.result_set_meta_data.partition_info.len() {
-            let bearer = self.credential.bearer().map_err(Error::Login)?;
+            let bearer = self.bearer().await?;
             let request = self.statement_status(&result).query(&[("partition", part)]);
             let reply = send(authorise(request, &bearer.token, bearer.kind)).await?;
             result.data.extend(decompressed(reply)?.json::<ResultSet>()?.data);
@@ -134,7 +134,7 @@ impl Client {
     }
 
     async fn first_part(&self, statement: &str, timeout: Duration) -> Result<ResultSet, Error> {
-        let bearer = self.credential.bearer().map_err(Error::Login)?;
+        let bearer = self.bearer().await?;
         // sinkd's times have no zone and mean UTC, while an account's default is Los Angeles.
         let mut body = json!({
             "statement": statement,

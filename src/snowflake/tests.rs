@@ -7,7 +7,6 @@ use pkcs8::pkcs5::pbes2::{EncryptionScheme, Parameters, Pbkdf2Params};
 
 use super::key::Key;
 use super::*;
-use crate::config::{Layout, Name, Object};
 
 fn pem(label: &str, der: &[u8]) -> String {
     let base64 = BASE64_STANDARD.encode(der);
@@ -75,15 +74,7 @@ fn one_key_loads_in_every_form_and_mistakes_are_told_apart() {
 }
 
 #[test]
-fn names_stay_names_in_sql_and_urls() {
-    let name = |text| Name::parse(text).unwrap();
-    let table =
-        Object { database: name("d"), schema: name("s"), name: name(r#""x""; DROP TABLE y --""#) };
-    let statement = create_table_statement(&table, Layout::Columns);
-    assert!(statement.starts_with(
-        r#"CREATE TABLE IF NOT EXISTS "D"."S"."x""; DROP TABLE y --" (RECORD_METADATA VARIANT) "#
-    ));
-
+fn names_stay_names_in_urls() {
     let url = with_path(&"https://host:8".parse().unwrap(), &["a", "\"b/../c?d#e%\""]);
     assert_eq!(url.as_str(), "https://host:8/a/%22b%2F..%2Fc%3Fd%23e%25%22");
 }

@@ -95,16 +95,14 @@ impl Call {
             .ok_or_else(|| auth::invalid("send the header `Authorization: Bearer <token>`"))
     }
 
-    pub(super) fn uses_oauth(&self) -> bool {
-        self.header("x-snowflake-authorization-token-type") == Some("OAUTH")
+    /// What kind of credential the client says that it is showing.
+    pub(super) fn token_type(&self) -> &str {
+        self.header("x-snowflake-authorization-token-type").unwrap_or(auth::KEY_PAIR)
     }
 
-    /// A key-pair JWT or an OAuth token. Returns whose it is.
+    /// Returns whose credential it is.
     pub(super) fn require_login(&self) -> Result<String, Refusal> {
-        if self.uses_oauth() {
-            return self.service.authority.check_oauth_token(self.bearer("OAUTH")?);
-        }
-        self.service.authority.check_key_pair_jwt(self.bearer("KEYPAIR_JWT")?)
+        self.service.authority.check_login(self.token_type(), self.bearer(self.token_type())?)
     }
 
     pub(super) fn require_accept_json(&self) -> Result<(), Refusal> {

@@ -1,12 +1,17 @@
 //! The `[kafka]` section.
 
+mod tokens;
+
 use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Deserializer, de::Error};
 
 use super::values::{self, Pattern, choices};
 use super::{Caution, ConfigError, require};
+pub(crate) use tokens::{MskIam, TokenSource, Tokens};
 
 pub(crate) const MAX_TASKS: usize = 256;
 
@@ -43,6 +48,11 @@ pub(crate) struct Kafka {
     pub discovery_interval: Duration,
     /// librdkafka properties.
     pub client: BTreeMap<String, String>,
+    oauth: Option<tokens::Oauth>,
+    msk_iam: Option<MskIam>,
+    /// Made from the two sections above.
+    #[serde(skip)]
+    pub tokens: Option<Arc<Tokens>>,
 }
 
 impl Default for Kafka {
@@ -60,6 +70,9 @@ impl Default for Kafka {
             drain_timeout: Duration::from_secs(10),
             discovery_interval: Duration::from_secs(5),
             client: BTreeMap::new(),
+            oauth: None,
+            msk_iam: None,
+            tokens: None,
         }
     }
 }
@@ -94,7 +107,7 @@ const RESERVED: &[(&[&str], Option<&str>, &str)] = &[
 
 impl Kafka {
     /// Fills in what depends on the pipeline's name, and checks the whole.
-    pub(super) fn finish(&mut self, name: &str) -> Result<(), ConfigError> {
+    pub(super) fn finish(&mut self, name: &str, folder: &Path) -> Result<(), ConfigError> {
         if self.group.trim().is_empty() {
             self.group = format!("sinkd-{name}");
         }
@@ -132,7 +145,8 @@ impl Kafka {
              or the group evicts a task while it drains",
             self.drain_timeout
         );
-        Ok(())
+        self.tokens = Tokens::new(self.oauth.take(), self.msk_iam.take(), folder)?.map(Arc::new);
+        tokens::settle_mechanism(&mut self.client, self.tokens.is_some())
     }
 }
 

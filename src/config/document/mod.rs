@@ -1,22 +1,26 @@
 //! From a file's bytes to typed sections: TOML, environment overrides and `${...}` references.
 
+mod reference;
+mod unresolved;
+
 use std::collections::BTreeMap;
 use std::io::Read;
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
 
 use config::{FileFormat, Format, Map, Value, ValueKind};
-use regex::Regex;
 use serde::de::DeserializeOwned;
 use serde_path_to_error::Segment;
 
 use super::{ConfigError, MIB, require};
+use reference::Sources;
+pub(crate) use reference::escape_references;
+pub(super) use reference::is_one_reference;
 
 pub(crate) type Environment = BTreeMap<String, String>;
 
 const MAX_UNKNOWN_KEYS: usize = 20;
 
-pub(super) fn environment() -> Environment {
+pub(crate) fn environment() -> Environment {
     std::env::vars_os()
         .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
         .collect()
@@ -73,7 +77,7 @@ pub(super) fn interpret<T: DeserializeOwned>(
     environment: &Environment,
     unknown: &mut Vec<String>,
 ) -> Result<T, ConfigError> {
-    expand_all("", &mut root, folder, environment)?;
+    expand_all("", &mut root, &mut Sources::new(folder, environment))?;
     loop {
         let error = match serde_path_to_error::deserialize(root.clone()) {
             Ok(parsed) => return Ok(parsed),
@@ -187,54 +191,21 @@ fn set(node: &mut Value, path: &[String], text: &str) -> Option<()> {
     set(child, rest, text)
 }
 
-fn expand_all(
-    path: &str,
-    node: &mut Value,
-    folder: &Path,
-    environment: &Environment,
-) -> Result<(), ConfigError> {
+fn expand_all(path: &str, node: &mut Value, sources: &mut Sources) -> Result<(), ConfigError> {
     match &mut node.kind {
-        ValueKind::Table(table) => table.iter_mut().try_for_each(|(key, child)| {
-            expand_all(&child_path(path, key), child, folder, environment)
-        }),
+        ValueKind::Table(table) => table
+            .iter_mut()
+            .try_for_each(|(key, child)| expand_all(&child_path(path, key), child, sources)),
         ValueKind::Array(items) => {
-            items.iter_mut().try_for_each(|item| expand_all(path, item, folder, environment))
+            items.iter_mut().try_for_each(|item| expand_all(path, item, sources))
         }
         ValueKind::String(text) => {
-            *text = expand(text, folder, environment)
+            *text = reference::expand(text, |_, source, name| sources.look_up(source, name))
                 .map_err(|problem| ConfigError(format!("{path}: {problem}")))?;
             Ok(())
         }
         _ => Ok(()),
     }
-}
-
-/// A second `$` in front makes it plain text.
-static REFERENCE: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"(\$?)\$\{(env|file):([^}]*)\}").expect("a valid pattern"));
-
-pub(super) fn is_one_reference(text: &str) -> bool {
-    REFERENCE.captures(text).is_some_and(|found| &found[0] == text && found[1].is_empty())
-}
-
-/// One pass only, so a secret that happens to contain `${env:...}` stays as it is.
-fn expand(text: &str, folder: &Path, environment: &Environment) -> Result<String, String> {
-    let (mut expanded, mut copied) = (String::new(), 0);
-    for found in REFERENCE.captures_iter(text) {
-        let (whole, [escape, source, name]) = found.extract();
-        let span = found.get_match().range();
-        expanded.push_str(&text[copied..span.start]);
-        copied = span.end;
-        if !escape.is_empty() {
-            expanded.push_str(&whole[1..]);
-        } else if source == "env" {
-            let value = environment.get(name.trim());
-            expanded.push_str(value.ok_or(format!("the environment variable {name} is not set"))?);
-        } else {
-            expanded.push_str(read_text(&locate(folder, name))?.trim_end_matches(['\r', '\n']));
-        }
-    }
-    Ok(expanded + &text[copied..])
 }
 
 fn explain(error: serde_path_to_error::Error<config::ConfigError>) -> ConfigError {

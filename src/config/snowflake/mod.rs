@@ -1,13 +1,21 @@
 //! The `[snowflake]` section.
 
+mod login;
+mod proxy;
+#[cfg(test)]
+mod tests;
+
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use secrecy::SecretString;
 use serde::Deserialize;
-use url::{Host, Url};
+use url::Url;
 
 use super::{ConfigError, Name, document, require, values};
+use crate::https::is_loopback;
+pub(crate) use login::Login;
+pub(crate) use proxy::Proxy;
 
 /// Snowflake's "4 MB", read as the smaller of its two meanings.
 const MAX_REQUEST_BYTES: usize = 4_000_000;
@@ -19,6 +27,7 @@ const DOMAINS: [&str; 2] = [".snowflakecomputing.com", ".snowflakecomputing.cn"]
 pub(super) struct Section {
     account: Option<String>,
     url: Option<String>,
+    ingest_url: Option<String>,
     user: Option<String>,
     pub role: Option<Name>,
     pub warehouse: Option<Name>,
@@ -27,8 +36,16 @@ pub(super) struct Section {
     private_key: Option<SecretString>,
     private_key_file: Option<String>,
     private_key_passphrase: Option<SecretString>,
+    token: Option<SecretString>,
+    token_file: Option<String>,
     oauth_token_file: Option<String>,
+    oauth: Option<login::Oauth>,
     ca_file: Option<String>,
+    proxy: Option<String>,
+    proxy_user: Option<String>,
+    proxy_password: Option<SecretString>,
+    #[serde(deserialize_with = "values::list")]
+    no_proxy: Vec<String>,
     #[serde(deserialize_with = "values::flag")]
     create_tables: bool,
     #[serde(deserialize_with = "values::flag")]
@@ -44,6 +61,7 @@ impl Default for Section {
         Self {
             account: None,
             url: None,
+            ingest_url: None,
             user: None,
             role: None,
             warehouse: None,
@@ -52,8 +70,15 @@ impl Default for Section {
             private_key: None,
             private_key_file: None,
             private_key_passphrase: None,
+            token: None,
+            token_file: None,
             oauth_token_file: None,
+            oauth: None,
             ca_file: None,
+            proxy: None,
+            proxy_user: None,
+            proxy_password: None,
+            no_proxy: Vec::new(),
             create_tables: true,
             allow_plaintext: false,
             max_request_size: MAX_REQUEST_BYTES,
@@ -71,24 +96,19 @@ impl Section {
     }
 }
 
-/// Where the credential comes from. Files are read again at each login.
-#[derive(Clone)]
-pub(crate) enum Login {
-    Key { text: SecretString, passphrase: Option<SecretString> },
-    KeyFile { path: PathBuf, passphrase: Option<SecretString> },
-    OauthTokenFile(PathBuf),
-}
-
 #[derive(Clone)]
 pub(crate) struct Snowflake {
     /// As a JWT spells it.
     pub account: String,
     pub url: Url,
+    /// Where rows go, instead of the host that Snowflake names.
+    pub ingest_url: Option<Url>,
     pub user: String,
     pub role: Option<Name>,
     pub warehouse: Option<Name>,
     pub login: Login,
     pub ca_file: Option<PathBuf>,
+    pub proxy: Option<Proxy>,
     pub create_tables: bool,
     allow_plaintext: bool,
     pub max_request_size: usize,
@@ -97,11 +117,9 @@ pub(crate) struct Snowflake {
 
 impl Snowflake {
     pub(super) fn new(section: Section, folder: &Path) -> Result<Self, ConfigError> {
-        let url = section.url.as_deref().map(parse_url).transpose()?;
-        let in_url = url
-            .as_ref()
-            .and_then(Url::domain)
-            .filter(|host| DOMAINS.iter().any(|d| host.ends_with(d)));
+        let url = section.url.as_deref().map(|url| parse_url("url", url)).transpose()?;
+        let ingest_url = section.ingest_url.as_deref().map(|url| parse_url("ingest_url", url));
+        let in_url = url.as_ref().and_then(host_at_snowflake);
         let account = section.account.as_deref().or(in_url).ok_or_else(|| {
             ConfigError("snowflake.account is required, such as \"myorg-myaccount\"".into())
         })?;
@@ -111,15 +129,15 @@ impl Snowflake {
             (1000..=MAX_REQUEST_BYTES).contains(&section.max_request_size),
             "snowflake.max_request_size must be from \"1KB\" to Snowflake's limit of \"4MB\""
         );
-        require!(
-            section.ca_file.as_deref().is_none_or(is_path),
-            "snowflake.ca_file holds PEM text; save it in a file, and give the path"
-        );
+        check_path("snowflake.ca_file", section.ca_file.as_deref())?;
+        let url = url.map_or_else(|| parse_url("url", &host), Ok)?;
         let snowflake = Self {
             account,
-            url: url.map_or_else(|| parse_url(&host), Ok)?,
+            login: Login::new(&section, &url, folder)?,
+            proxy: Proxy::new(&section)?,
+            url,
+            ingest_url: ingest_url.transpose()?,
             user,
-            login: login(&section, folder)?,
             role: section.role,
             warehouse: section.warehouse,
             ca_file: section.ca_file.map(|path| document::locate(folder, &path)),
@@ -128,48 +146,69 @@ impl Snowflake {
             max_request_size: section.max_request_size,
             request_timeout: section.request_timeout,
         };
-        snowflake.check_transport(&snowflake.url)?;
+        snowflake.addresses().try_for_each(|url| snowflake.check_transport(url))?;
         Ok(snowflake)
+    }
+
+    /// Every address in the settings that is sent a credential.
+    pub fn addresses(&self) -> impl Iterator<Item = &Url> {
+        let token_url = match &self.login {
+            Login::Oauth(grant) => Some(&grant.token_url),
+            _ => None,
+        };
+        [&self.url].into_iter().chain(&self.ingest_url).chain(token_url)
+    }
+
+    /// The host in `ingest_url`, unless that is a gateway in front of the real one.
+    pub fn known_ingest_host(&self) -> Option<&str> {
+        self.ingest_url.as_ref().and_then(host_at_snowflake)
     }
 
     /// Refuses to send credentials in the clear across a network.
     pub fn check_transport(&self, url: &Url) -> Result<(), ConfigError> {
         require!(
             url.scheme() == "https" || is_loopback(url) || self.allow_plaintext,
-            "{url} would carry credentials unencrypted; use https://, or set \
-             snowflake.allow_plaintext = true"
+            "http://{}/ would carry credentials unencrypted; use https://, or set \
+             snowflake.allow_plaintext = true",
+            url.authority()
         );
         Ok(())
     }
-
-    pub fn is_local(&self) -> bool {
-        is_loopback(&self.url)
-    }
 }
 
-fn is_loopback(url: &Url) -> bool {
-    match url.host() {
-        Some(Host::Domain(name)) => name == "localhost",
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        None => false,
-    }
+fn host_at_snowflake(url: &Url) -> Option<&str> {
+    url.domain().filter(|host| DOMAINS.iter().any(|domain| host.ends_with(domain)))
 }
 
-fn parse_url(written: &str) -> Result<Url, ConfigError> {
+/// Whether it is for HTTP, and has no login in it.
+fn is_plain(url: &Url) -> bool {
+    matches!(url.scheme(), "http" | "https") && (url.username(), url.password()) == ("", None)
+}
+
+fn is_bare_host(url: &Url) -> bool {
+    is_plain(url) && (url.path(), url.query(), url.fragment()) == ("/", None, None)
+}
+
+fn with_scheme(written: &str) -> Option<Url> {
     let written = written.trim();
     let scheme = if written.contains("://") { "" } else { "https://" };
-    let url = Url::parse(&format!("{scheme}{written}")).ok().filter(|url| {
-        matches!(url.scheme(), "http" | "https")
-            && (url.username(), url.password()) == ("", None)
-            && (url.path(), url.query(), url.fragment()) == ("/", None, None)
-    });
-    url.ok_or_else(|| {
-        ConfigError(
-            "snowflake.url must be a host with no path or login, such as \
+    Url::parse(&format!("{scheme}{written}")).ok()
+}
+
+fn parse_url(key: &str, written: &str) -> Result<Url, ConfigError> {
+    with_scheme(written).filter(is_bare_host).ok_or_else(|| {
+        ConfigError(format!(
+            "snowflake.{key} must be a host with no path or login, such as \
              \"https://myorg-myaccount.snowflakecomputing.com\""
-                .into(),
-        )
+        ))
+    })
+}
+
+pub(super) fn parse_token_url(key: &str, written: &str) -> Result<Url, ConfigError> {
+    with_scheme(written).filter(is_plain).ok_or_else(|| {
+        ConfigError(format!(
+            "{key} must be a URL with no login, such as \"https://login.example.com/oauth2/token\""
+        ))
     })
 }
 
@@ -193,7 +232,10 @@ fn parse_account(written: &str) -> Result<(String, String), ConfigError> {
     let is_place = |label: &str| label.contains('-') || ["privatelink", "global"].contains(&label);
     let names_cloud =
         labels.iter().skip(2).any(|label| ["aws", "azure", "gcp"].contains(&label.as_str()));
-    if labels.len() > 1 && !is_place(&labels[1]) && !names_cloud {
+    // PrivateLink's hosts leave the cloud out, as in `ab12345.centralus.privatelink`.
+    let digits = labels[0].len() - labels[0].trim_end_matches(|c: char| c.is_ascii_digit()).len();
+    let is_private_locator = digits == 5 && bare.ends_with(".privatelink");
+    if labels.len() > 1 && !is_place(&labels[1]) && !names_cloud && !is_private_locator {
         let name = labels.remove(1);
         labels[0] = format!("{}-{name}", labels[0]);
     }
@@ -205,21 +247,10 @@ fn is_path(text: &str) -> bool {
     !text.contains("-----") && text.len() < 1000
 }
 
-fn login(section: &Section, folder: &Path) -> Result<Login, ConfigError> {
-    let passphrase = section.private_key_passphrase.clone();
-    match (&section.private_key, &section.private_key_file, &section.oauth_token_file) {
-        (Some(text), None, None) => Ok(Login::Key { text: text.clone(), passphrase }),
-        (None, Some(path), None) => {
-            require!(
-                is_path(path),
-                "snowflake.private_key_file holds a key, not a path; put it in snowflake.private_key"
-            );
-            Ok(Login::KeyFile { path: document::locate(folder, path), passphrase })
-        }
-        (None, None, Some(path)) => Ok(Login::OauthTokenFile(document::locate(folder, path))),
-        _ => Err(ConfigError(
-            "set exactly one of snowflake.private_key_file, private_key and oauth_token_file"
-                .into(),
-        )),
-    }
+pub(super) fn check_path(key: &str, written: Option<&str>) -> Result<(), ConfigError> {
+    require!(
+        written.is_none_or(is_path),
+        "{key} holds PEM text; save it in a file, and give the path"
+    );
+    Ok(())
 }
