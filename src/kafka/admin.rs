@@ -12,7 +12,9 @@ use rdkafka::{Offset, TopicPartitionList};
 
 use super::context::{Context, log_queued};
 use super::coordinator::Coordinator;
-use super::native::{commit_metadata, describe_group, describe_topics, group_has_offsets};
+use super::native::{
+    Supplied, commit_metadata, describe_group, describe_topics, group_has_offsets,
+};
 use super::{ErrorCode, Group, settings};
 use crate::config::{Config, ConfigError};
 use crate::partition::{Checkpoint, Identity};
@@ -55,7 +57,7 @@ impl Topic {
 pub(crate) type Topics = BTreeMap<Arc<str>, Result<Topic, ErrorCode>>;
 
 pub(crate) struct Admin {
-    client: BaseConsumer<Context>,
+    client: Supplied<BaseConsumer<Context>>,
     coordinator: Coordinator,
 }
 

@@ -5,20 +5,21 @@
 //! out: when the wait for one ends, the client is destroyed with the call still pending.
 
 use parking_lot::Mutex;
-use rdkafka::ClientConfig;
 use rdkafka::client::NativeClient;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 
+use super::ErrorCode;
 use super::context::Context;
-use super::{ErrorCode, settings};
+use super::native::Supplied;
+use super::settings::{self, Settings};
 
 pub(super) struct Coordinator {
-    settings: ClientConfig,
-    client: Mutex<Option<BaseConsumer<Context>>>,
+    settings: Settings,
+    client: Mutex<Option<Supplied<BaseConsumer<Context>>>>,
 }
 
 impl Coordinator {
-    pub fn new(mut settings: ClientConfig) -> Self {
+    pub fn new(mut settings: Settings) -> Self {
         // Without a group, the client has nothing to close when it is dropped.
         settings.remove("group.id");
         Self { settings, client: Mutex::default() }

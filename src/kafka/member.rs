@@ -8,7 +8,7 @@ use rdkafka::{Offset, TopicPartitionList};
 
 use super::admin::list_at;
 use super::context::Context;
-use super::native::{Queue, cached_end};
+use super::native::{Queue, Supplied, cached_end};
 use super::{ErrorCode, Polled, TopicPartition, settings};
 use crate::config::{Config, ConfigError};
 use crate::partition::Checkpoint;
@@ -29,20 +29,19 @@ pub(crate) struct Fault {
 pub(crate) struct Member {
     // Declared first, so that it is dropped first.
     queue: Queue,
-    consumer: BaseConsumer<Context>,
+    consumer: Supplied<BaseConsumer<Context>>,
 }
 
 impl Member {
     pub fn new(config: &Config, task: usize) -> Result<Self, ConfigError> {
-        let consumer: BaseConsumer<Context> = settings::create(&settings::member(config, task))?;
+        let consumer = settings::create::<BaseConsumer<Context>>(&settings::member(config, task))?;
         let queue = Queue::of(consumer.client().native_client());
         Ok(Self { queue: queue.ok_or(ConfigError("kafka.group is empty".into()))?, consumer })
     }
 
     /// Unparks the calling thread whenever there is something to poll.
     pub fn wake_this_thread(&mut self) {
-        let thread = std::thread::current();
-        self.consumer.set_nonempty_callback(move || thread.unpark());
+        self.consumer.wake_this_thread();
     }
 
     #[inline]

@@ -9,6 +9,7 @@ mod embedded;
 mod group;
 mod locate;
 mod member;
+mod mint;
 mod native;
 pub(crate) mod producer;
 mod reader;

@@ -10,7 +10,7 @@ use rdkafka::{Offset, TopicPartitionList};
 
 use super::admin::list_at;
 use super::context::Context;
-use super::native::Queue;
+use super::native::{Queue, Supplied};
 use super::{ErrorCode, Fault, Polled, TopicPartition, settings};
 use crate::config::{Config, ConfigError};
 use crate::record::Record;
@@ -27,15 +27,15 @@ pub(crate) struct Unreadable {
 pub(crate) struct Reader {
     // Declared first, so that it is dropped first.
     queue: Queue,
-    consumer: BaseConsumer<Context>,
+    consumer: Supplied<BaseConsumer<Context>>,
     patience: Duration,
 }
 
 impl Reader {
     /// `prefetch` is in bytes. A read fails once Kafka has sent nothing for `patience`.
     pub fn new(config: &Config, prefetch: usize, patience: Duration) -> Result<Self, ConfigError> {
-        let consumer: BaseConsumer<Context> =
-            settings::create(&settings::reader(config, prefetch))?;
+        let consumer =
+            settings::create::<BaseConsumer<Context>>(&settings::reader(config, prefetch))?;
         let queue = Queue::of(consumer.client().native_client());
         let queue = queue.ok_or(ConfigError("kafka.group is empty".into()))?;
         Ok(Self { queue, consumer, patience })
@@ -48,8 +48,7 @@ impl Reader {
         ranges: &[(TopicPartition, Range<i64>)],
         each: impl FnMut(usize, &Record) -> anyhow::Result<ControlFlow<()>>,
     ) -> anyhow::Result<()> {
-        let thread = std::thread::current();
-        self.consumer.set_nonempty_callback(move || thread.unpark());
+        self.consumer.wake_this_thread();
         let (mut starts, mut names) = (TopicPartitionList::new(), Vec::new());
         for (name, range) in ranges.iter().filter(|(_, range)| !range.is_empty()) {
             let start = Offset::Offset(range.start);

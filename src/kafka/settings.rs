@@ -1,5 +1,7 @@
 //! librdkafka's properties for each kind of client.
 
+use std::ops::{Deref, DerefMut};
+use std::sync::Arc;
 use std::time::Duration;
 
 use rdkafka::config::{FromClientConfigAndContext, RDKafkaLogLevel};
@@ -7,6 +9,9 @@ use rdkafka::error::KafkaError;
 use rdkafka::{ClientConfig, ClientContext};
 
 use super::context::Context;
+use super::mint;
+use super::native::{Native, Supplied};
+use crate::config::kafka::Tokens;
 use crate::config::{Assignor, Config, ConfigError, Kafka, KafkaOnly, MIB};
 use crate::memory::Shares;
 
@@ -17,6 +22,26 @@ const CLASSIC_ONLY: [&str; 3] =
 /// What librdkafka keeps for a queued record, beyond the record's own bytes.
 const BYTES_PER_QUEUED_RECORD: usize = 512;
 
+/// All that it takes to make a client.
+pub(super) struct Settings {
+    properties: ClientConfig,
+    tokens: Option<Arc<Tokens>>,
+}
+
+impl Deref for Settings {
+    type Target = ClientConfig;
+
+    fn deref(&self) -> &ClientConfig {
+        &self.properties
+    }
+}
+
+impl DerefMut for Settings {
+    fn deref_mut(&mut self) -> &mut ClientConfig {
+        &mut self.properties
+    }
+}
+
 /// The user's properties that do not apply under the chosen assignor.
 pub(crate) fn ignored_properties(config: &Config) -> Vec<&'static str> {
     let ignored = |property: &&str| {
@@ -26,7 +51,7 @@ pub(crate) fn ignored_properties(config: &Config) -> Vec<&'static str> {
 }
 
 /// `defaults` give way to `[kafka.client]`.
-fn client(name: &str, kafka: &Kafka, role: &str, defaults: &[(&str, String)]) -> ClientConfig {
+fn client(name: &str, kafka: &Kafka, role: &str, defaults: &[(&str, String)]) -> Settings {
     let mut client = ClientConfig::new();
     client.set("client.id", format!("sinkd-{name}-{role}"));
     for (property, value) in defaults {
@@ -38,10 +63,16 @@ fn client(name: &str, kafka: &Kafka, role: &str, defaults: &[(&str, String)]) ->
     let debugging = kafka.client.contains_key("debug");
     client.set_log_level(if debugging { RDKafkaLogLevel::Debug } else { RDKafkaLogLevel::Warning });
     client.set("bootstrap.servers", kafka.brokers.join(","));
-    client
+    // The OpenSSL that is built in does not know where the system keeps its CA certificates.
+    let names_ca = kafka.client.keys().any(|property| property.starts_with("ssl.ca."))
+        || ["SSL_CERT_FILE", "SSL_CERT_DIR"].iter().any(|name| std::env::var_os(name).is_some());
+    if !names_ca {
+        client.set("ssl.ca.location", "probe");
+    }
+    Settings { properties: client, tokens: kafka.tokens.clone() }
 }
 
-fn consumer(config: &Config, role: &str, defaults: &[(&str, String)]) -> ClientConfig {
+fn consumer(config: &Config, role: &str, defaults: &[(&str, String)]) -> Settings {
     let mut client = client(&config.name, &config.kafka, role, defaults);
     client
         .set("group.id", &config.kafka.group)
@@ -55,7 +86,7 @@ fn consumer(config: &Config, role: &str, defaults: &[(&str, String)]) -> ClientC
     client
 }
 
-pub(super) fn member(config: &Config, task: usize) -> ClientConfig {
+pub(super) fn member(config: &Config, task: usize) -> Settings {
     let shares = Shares::of(config);
     let defaults = [
         ("isolation.level", "read_committed".into()),
@@ -96,14 +127,14 @@ pub(super) fn member(config: &Config, task: usize) -> ClientConfig {
 }
 
 /// Has the group's id, to read its offsets, but never joins.
-pub(super) fn admin(config: &Config) -> ClientConfig {
+pub(super) fn admin(config: &Config) -> Settings {
     let mut client = consumer(config, "admin", &[]);
     client.remove("group.instance.id");
     client
 }
 
 /// Sees the records that a member would, without joining.
-pub(super) fn reader(config: &Config, prefetch: usize) -> ClientConfig {
+pub(super) fn reader(config: &Config, prefetch: usize) -> Settings {
     let defaults = [
         ("isolation.level", "read_committed".into()),
         ("fetch.max.bytes", prefetch.to_string()),
@@ -120,7 +151,7 @@ pub(super) fn reader(config: &Config, prefetch: usize) -> ClientConfig {
     client
 }
 
-pub(super) fn dead_letters(config: &Config) -> ClientConfig {
+pub(super) fn dead_letters(config: &Config) -> Settings {
     let queue_bytes = Shares::of(config).dead_letters;
     // After this long without a confirmation, the partition is held and says why.
     let defaults = [("message.timeout.ms", "15000".into())];
@@ -136,7 +167,7 @@ pub(super) fn dead_letters(config: &Config) -> ClientConfig {
     client
 }
 
-pub(super) fn load(config: &KafkaOnly, statistics_interval: Duration) -> ClientConfig {
+pub(super) fn load(config: &KafkaOnly, statistics_interval: Duration) -> Settings {
     const QUEUE_BYTES: usize = 16 * MIB;
     let mut defaults = vec![
         // Or a retry could write a row twice.
@@ -161,26 +192,30 @@ fn largest_message(producer: &ClientConfig) -> usize {
     producer.get("message.max.bytes").and_then(|bytes| bytes.parse().ok()).unwrap_or(1_000_000)
 }
 
-pub(super) fn create<T: FromClientConfigAndContext<Context>>(
-    client: &ClientConfig,
-) -> Result<T, ConfigError> {
-    create_with(client, Context)
+pub(super) fn create<T: Native + FromClientConfigAndContext<Context>>(
+    settings: &Settings,
+) -> Result<Supplied<T>, ConfigError> {
+    create_with(settings, Context)
 }
 
-pub(super) fn create_with<C: ClientContext, T: FromClientConfigAndContext<C>>(
-    client: &ClientConfig,
+pub(super) fn create_with<C: ClientContext, T: Native + FromClientConfigAndContext<C>>(
+    settings: &Settings,
     context: C,
-) -> Result<T, ConfigError> {
-    client.create_with_context(context).map_err(|error| {
+) -> Result<Supplied<T>, ConfigError> {
+    let brokers = settings.get("bootstrap.servers").unwrap_or_default();
+    let holders = settings.tokens.as_ref().map(|tokens| mint::holders_of(tokens, brokers));
+    let holders = holders.transpose()?;
+    let client = settings.create_with_context(context).map_err(|error| {
         ConfigError(match error {
             // Its own wording would quote the value, which may be a password.
             KafkaError::ClientConfig(_, description, property, _) => {
                 format!("[kafka.client] {property:?}: {description}. The properties are librdkafka's, not Java's")
             }
             other if other.to_string().contains("GSSAPI") => {
-                "[kafka.client]: set \"sasl.mechanism\" to PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512. Its default, GSSAPI, is not built in".into()
+                "[kafka.client]: set \"sasl.mechanism\" to PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512, or add [kafka.oauth] or [kafka.msk_iam]. Its default, GSSAPI, is not built in".into()
             }
             other => format!("[kafka.client]: {other}"),
         })
-    })
+    })?;
+    Ok(Supplied::new(client, holders))
 }

@@ -4,6 +4,7 @@ mod admin;
 mod group;
 mod queue;
 mod received;
+mod token;
 
 use std::ffi::{CStr, c_char};
 use std::ptr::NonNull;
@@ -17,6 +18,7 @@ pub(super) use group::describe_group;
 pub(super) use queue::Queue;
 pub(crate) use queue::{CommitOutcome, Polled};
 pub(crate) use received::Received;
+pub(super) use token::{Holders, Native, Supplied, Token};
 
 /// An object that librdkafka handed over, with the function that destroys it.
 struct Owned<T> {

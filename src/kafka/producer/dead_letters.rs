@@ -2,22 +2,23 @@
 
 use std::time::Duration;
 
-use rdkafka::ClientConfig;
 use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
 use rdkafka::producer::{DeliveryFuture, FutureProducer, FutureRecord};
 use tokio::sync::Mutex;
 
 use crate::config::{Config, ConfigError};
+use crate::kafka::KafkaError;
 use crate::kafka::context::Context;
-use crate::kafka::{KafkaError, settings};
+use crate::kafka::native::Supplied;
+use crate::kafka::settings::{self, Settings};
 
 const CREATE_TIMEOUT: Duration = Duration::from_secs(3);
 
 type Letter<'a> = FutureRecord<'a, [u8], [u8]>;
 
 pub(crate) struct DeadLetterProducer {
-    producer: FutureProducer<Context>,
-    settings: ClientConfig,
+    producer: Supplied<FutureProducer<Context>>,
+    settings: Settings,
     tried_creating: Mutex<bool>,
 }
 

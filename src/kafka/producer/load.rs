@@ -11,6 +11,7 @@ use serde::Deserialize;
 
 use crate::config::{ConfigError, KafkaOnly};
 use crate::kafka::context::Context;
+use crate::kafka::native::Supplied;
 use crate::kafka::{ErrorCode, KafkaError, settings};
 
 /// What goes over the wire is known only from librdkafka's statistics.
@@ -35,7 +36,7 @@ pub(crate) struct Receipts {
 }
 
 pub(crate) struct LoadProducer {
-    producer: ThreadedProducer<Counter>,
+    producer: Supplied<ThreadedProducer<Counter>>,
     topic: String,
 }
 
