@@ -1,7 +1,7 @@
 //! Kafka Connect's transforms, on records that have been decoded.
 
 use super::{Problem, Record, Shape};
-use crate::config::Transform;
+use crate::config::Route;
 
 /// The key or the value.
 pub(super) struct Side<'a> {
@@ -19,7 +19,7 @@ pub(super) enum Outcome {
 pub(super) struct Chain {}
 
 impl Chain {
-    pub fn new(_: &[Transform], _topic: &str, _partition: i32) -> Self {
+    pub fn new(_: &Route, _topic: &str, _partition: i32) -> Self {
         Self {}
     }
 

@@ -1,0 +1,78 @@
+//! Which classes there are, and what to do instead of the others.
+
+use super::action::{self, Action};
+use super::debezium;
+use super::settings::{Reader, nearest};
+
+const CONNECT: &str = "org.apache.kafka.connect.transforms";
+const DEBEZIUM: &str = "io.debezium.transforms";
+
+/// The package, the name, whether it has `$Key` and `$Value` forms, and its settings.
+const CLASSES: [(&str, &str, bool, Reader<Action>); 10] = [
+    (CONNECT, "Cast", true, action::cast),
+    (CONNECT, "ExtractField", true, action::extract_field),
+    (DEBEZIUM, "ExtractNewRecordState", false, debezium::extract_new_record_state),
+    (CONNECT, "Filter", false, |_| Ok(Action::Filter)),
+    (CONNECT, "Flatten", true, action::flatten),
+    (CONNECT, "HoistField", true, action::hoist_field),
+    (CONNECT, "InsertField", true, action::insert_field),
+    (CONNECT, "MaskField", true, action::mask_field),
+    (CONNECT, "ReplaceField", true, action::replace_field),
+    (CONNECT, "ValueToKey", false, action::value_to_key),
+];
+
+pub(super) struct Class {
+    pub name: String,
+    pub on_key: bool,
+    pub read: Reader<Action>,
+}
+
+/// Other vendors reuse Connect's names for classes that do something else, so a package counts.
+pub(super) fn is_named(written: &str, package: &str, name: &str) -> bool {
+    written.eq_ignore_ascii_case(name) || written.eq_ignore_ascii_case(&format!("{package}.{name}"))
+}
+
+pub(super) fn find(written: &str) -> Result<Class, String> {
+    let written = written.trim();
+    let (base, form) = written.split_once('$').unwrap_or((written, ""));
+    let found = CLASSES.iter().find(|(package, name, ..)| is_named(base, package, name));
+    let Some(&(_, name, has_forms, read)) = found else {
+        return Err(format!("the transform {written} is not supported; {}", advice(base)));
+    };
+    let (name, on_key) = match (has_forms, form.to_lowercase().as_str()) {
+        (true, "key") => (format!("{name}$Key"), true),
+        (true, "value") => (format!("{name}$Value"), false),
+        (false, "") => (name.to_owned(), false),
+        (true, _) => return Err(format!("write {written} as {name}$Key or {name}$Value")),
+        (false, _) => return Err(format!("write {written} as {name}, which has only one form")),
+    };
+    Ok(Class { name, on_key, read })
+}
+
+fn advice(class: &str) -> String {
+    let short = class.rsplit('.').next().unwrap_or(class);
+    let names = || CLASSES.iter().map(|(_, name, ..)| *name);
+    match short.to_lowercase().as_str() {
+        "regexrouter" | "bylogicaltablerouter" | "tologicaltopicrouter" => {
+            "use a [[route]] with topics_regex and a table such as \"SHOP_$1\"".into()
+        }
+        "timestamprouter" | "messagetimestamprouter" | "extracttopic" => {
+            "a topic goes to one table, which a [[route]] can name; split it in Snowflake".into()
+        }
+        "timestampconverter" => "convert the field in Snowflake, with a pipe or a view".into(),
+        "insertheader" | "dropheaders" | "headerfrom" | "headertovalue" => {
+            "headers reach RECORD_METADATA as they are, where a pipe or a view can use them".into()
+        }
+        "setschemametadata" => "remove it, as a schema's name does not reach Snowflake".into(),
+        "tombstonehandler" => "set tombstones = \"skip\"".into(),
+        "unwrapfromenvelope" => "use ExtractNewRecordState, its later name".into(),
+        _ => match nearest(short, names()).filter(|_| short == class) {
+            Some(name) => format!("did you mean {name}?"),
+            None => format!(
+                "apply it before the topic, or in Snowflake with a pipe or a view. Those of Apache \
+                 Kafka and Debezium that are supported: {}",
+                Vec::from_iter(names()).join(", ")
+            ),
+        },
+    }
+}
