@@ -26,10 +26,35 @@ impl Name {
                 ));
             }
         };
+        Self::exact(stored)
+    }
+
+    /// As it is, with no quotes to take off.
+    pub fn exact(stored: String) -> Result<Self, String> {
         if !(1..=255).contains(&stored.chars().count()) || stored.contains(char::is_control) {
             return Err("a name must be 1 to 255 printable characters".into());
         }
         Ok(Self(stored))
+    }
+
+    /// The connector's sanitising: a name that is no identifier is made one, and gets Java's hash.
+    /// The case is kept.
+    pub(crate) fn sanitise_like_connector(text: &str) -> String {
+        let starts_well =
+            |text: &str| text.starts_with(|c: char| c == '_' || c.is_ascii_alphabetic());
+        let legal = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '$';
+        if text.len() > 1 && starts_well(text) && text.chars().all(legal) {
+            return text.to_owned();
+        }
+        let hash = text
+            .encode_utf16()
+            .fold(0i32, |hash, unit| hash.wrapping_mul(31).wrapping_add(unit.into()));
+        let bare = text.replace(".*", "");
+        let lead = if starts_well(&bare) { "" } else { "_" };
+        let units = bare
+            .encode_utf16()
+            .map(|unit| char::from_u32(unit.into()).filter(|&c| legal(c)).unwrap_or('_'));
+        format!("{lead}{}_{}", units.collect::<String>(), hash.wrapping_abs())
     }
 
     pub fn as_str(&self) -> &str {

@@ -1,5 +1,7 @@
 //! `[defaults]` and `[[route]]`: where each topic goes, and in what shape.
 
+mod iceberg;
+
 use std::collections::HashMap;
 use std::fmt;
 use std::sync::{Arc, LazyLock};
@@ -136,6 +138,13 @@ impl Routes {
             let key = format!("route[{index}].topics");
             rule.topics.iter().try_for_each(|topic| super::kafka::check_topic_name(&key, topic))?;
             rule.check_names(&format!("route[{index}]"))?;
+            let checked = rule.check_combinations(&defaults);
+            checked.map_err(|problem| ConfigError(format!("route[{index}]: {problem}")))?;
+        }
+        // Otherwise the routes may complete the defaults, which are checked for a topic with none.
+        if rules.is_empty() {
+            let checked = defaults.check_combinations(&defaults);
+            checked.map_err(|problem| ConfigError(format!("defaults: {problem}")))?;
         }
         let (database, schema) = (snowflake.database.clone(), snowflake.schema.clone());
         Ok(Self { defaults, rules, database, schema })
@@ -156,6 +165,8 @@ impl Routes {
         let rule = self.rules.iter().find(|rule| rule.matches(topic)).unwrap_or(defaults);
         let groups = rule.topics_regex.as_ref().and_then(|pattern| pattern.captures(topic));
         let problem = |problem: String| ConfigError(format!("topic {topic}: {problem}"));
+        rule.check_combinations(defaults).map_err(problem)?;
+        let table_names = rule.table_names.or(defaults.table_names).unwrap_or(TableNames::Upper);
 
         let mut used = Vec::new();
         let mut name = |field: fn(&Rule) -> &Option<String>| match (field(rule), field(defaults)) {
@@ -164,7 +175,13 @@ impl Routes {
         };
         let database = name(|rule| &rule.database).map_err(problem)?.or(self.database.clone());
         let schema = name(|rule| &rule.schema).map_err(problem)?.or(self.schema.clone());
-        let table = name(|rule| &rule.table).map_err(problem)?;
+        let table = match (&rule.table, &groups) {
+            (Some(template), Some(groups)) if table_names != TableNames::Upper => {
+                expand_like_connector(template, groups).map(Some)
+            }
+            _ => name(|rule| &rule.table),
+        };
+        let table = table.map_err(problem)?;
         let pipe = name(|rule| &rule.pipe).map_err(problem)?;
         let (Some(database), Some(schema)) = (database, schema) else {
             return Err(problem("set snowflake.database and snowflake.schema".into()));
@@ -175,7 +192,12 @@ impl Routes {
             (None, Some(table)) => Target::Table(object(table)),
             (None, None) => {
                 used.push(topic.to_owned());
-                Target::Table(object(Name::parse(&sanitise(topic)).map_err(problem)?))
+                let stored = match table_names {
+                    TableNames::Upper => sanitise(topic).to_ascii_uppercase(),
+                    TableNames::Verbatim => topic.to_owned(),
+                    TableNames::Connector => Name::sanitise_like_connector(topic).to_uppercase(),
+                };
+                Target::Table(object(Name::exact(stored).map_err(problem)?))
             }
         };
         Ok(Route {
@@ -264,6 +286,36 @@ impl Rule {
             || self.topics_regex.as_ref().is_some_and(|pattern| pattern.is_match(topic))
     }
 
+    /// Refuses settings that cannot work together.
+    fn check_combinations(&self, defaults: &Self) -> Result<(), String> {
+        let layout = self.layout.or(defaults.layout).unwrap_or(Layout::Columns);
+        let table_type = self.table_type.or(defaults.table_type).unwrap_or(TableType::Standard);
+        let transforms = self.transform.as_ref().or(defaults.transform.as_ref());
+        if let Some(format @ (Format::String | Format::Bytes)) = self.format.or(defaults.format)
+            && layout == Layout::Columns
+            && transforms.is_none_or(Vec::is_empty)
+        {
+            return Err(format!(
+                "format = \"{format}\" has no fields to make columns of; set layout = \"variant\", \
+                 or name the value with a HoistField transform"
+            ));
+        }
+        if table_type == TableType::IcebergV2 && layout == Layout::Variant {
+            return Err(
+                "table_type = \"iceberg-v2\" has no VARIANT for layout = \"variant\"; set \
+                        table_type = \"iceberg\" or layout = \"columns\""
+                    .into(),
+            );
+        }
+        match (table_type, self.iceberg_options.as_ref().or(defaults.iceberg_options.as_ref())) {
+            (TableType::Standard, _) if self.iceberg_options.is_some() => {
+                Err("iceberg_options needs table_type = \"iceberg\" or \"iceberg-v2\"".into())
+            }
+            (TableType::Standard, _) | (_, None) => Ok(()),
+            (_, Some(options)) => iceberg::check_options(options, table_type),
+        }
+    }
+
     fn check_names(&self, section: &str) -> Result<(), ConfigError> {
         let names = [
             ("database", &self.database),
@@ -290,16 +342,34 @@ impl Rule {
     }
 }
 
+fn is_quoted(template: &str) -> bool {
+    template.trim_start().starts_with('"')
+}
+
 /// Fills in a name's groups, and notes their text in `used`.
 fn expand(template: &str, groups: Option<&Captures>, used: &mut Vec<String>) -> String {
     let Some(groups) = groups else { return template.to_owned() };
-    let quoted = template.trim_start().starts_with('"');
+    fill(template, groups, |text| {
+        used.push(text.to_owned());
+        if is_quoted(template) { text.to_owned() } else { sanitise(text) }
+    })
+}
+
+/// No character is replaced, so topics that meet in one table are taken to do so on purpose.
+fn expand_like_connector(template: &str, groups: &Captures) -> Result<Name, String> {
+    let filled = fill(template, groups, str::to_owned);
+    if is_quoted(template) {
+        Name::parse(&filled)
+    } else {
+        Name::exact(filled.trim().to_uppercase())
+    }
+}
+
+fn fill(template: &str, groups: &Captures, mut write: impl FnMut(&str) -> String) -> String {
     let filled = GROUP.replace_all(template, |reference: &Captures| {
         let Some(group) = group_name(reference) else { return "$".to_owned() };
         let found = group.parse().map_or_else(|_| groups.name(group), |number| groups.get(number));
-        let text = found.map_or("", |found| found.as_str());
-        used.push(text.to_owned());
-        if quoted { text.to_owned() } else { sanitise(text) }
+        write(found.map_or("", |found| found.as_str()))
     });
     filled.into_owned()
 }

@@ -146,6 +146,17 @@ fn mistakes_name_the_key_and_the_fix() {
         ("[defaults]\ntable = 'db.s.t'", "not a plain SQL name"),
         ("[[route]]\ntopics_regex = 'a(.)'\ntable = 'T$2'", "uses group 2"),
         ("[[route]]\ntopics_regex = 'a)|(b'", "route[0].topics_regex: regex parse error"),
+        ("[defaults]\nformat = 'string'", "defaults: format = \"string\" has no fields"),
+        ("[[route]]\ntopics = 't'\nformat = 'bytes'", "route[0]: format = \"bytes\" has no fields"),
+        ("[defaults]\ntable_type = 'iceberg-v2'\nlayout = 'variant'", "has no VARIANT"),
+        ("[defaults]\niceberg_options = 'A = 1'", "iceberg_options needs table_type"),
+        (
+            "[defaults]\ntable_type = 'iceberg'\niceberg_options = 'iceberg_version=2'",
+            "is version 3",
+        ),
+        ("[defaults]\ntable_type = 'iceberg'\niceberg_options = \"CATALOG = 'g'\"", "own catalog"),
+        ("[defaults]\ntable_type = 'iceberg'\niceberg_options = 'A = 1 -- b'", "a stray --"),
+        ("[defaults]\ntable_type = 'iceberg'\niceberg_options = \"A = 'b\"", "a stray '"),
         ("[http]\nlisten = 8083", "is not an address and port"),
     ] {
         let found = parse_with(rest, &[]).err().unwrap_or_else(|| panic!("accepted: {rest}"));
@@ -233,6 +244,54 @@ fn the_first_matching_route_wins_and_names_follow_sql() {
 }
 
 #[test]
+fn tables_can_be_named_as_the_connector_names_them() {
+    let table = |naming: &str, template: &str, topic: &str| {
+        let route = format!("[[route]]\ntopics_regex = 'cdc-(.*)'\ntable = '{template}'");
+        let routes = parse(&format!("[defaults]\ntable_names = '{naming}'\n{route}")).routes;
+        routes.resolve(topic).unwrap().target.table().unwrap().name.as_str().to_owned()
+    };
+    for (naming, template, topic, expected) in [
+        ("upper", "x", "shop.Orders-v2", "SHOP_ORDERS_V2"),
+        ("verbatim", "x", "shop.Orders-v2", "shop.Orders-v2"),
+        ("connector", "x", "RideEvents_v2", "RIDEEVENTS_V2"),
+        ("connector", "x", "shop.orders", "SHOP_ORDERS_570428637"),
+        ("connector", "x", "9lives", "_9LIVES_1734846574"),
+        ("connector", "x", "q", "Q_113"),
+        ("connector", "x", "edge.1-EVEGDZV", "EDGE_1_EVEGDZV_-2147483648"),
+        ("upper", "raw_$1", "cdc-crm.Leads", "RAW_CRM_LEADS"),
+        ("verbatim", "raw_$1", "cdc-crm.Leads", "RAW_CRM.LEADS"),
+        ("connector", "raw_$1$$", "cdc-crm.Leads", "RAW_CRM.LEADS$"),
+        ("connector", "\"raw_$1\"", "cdc-crm.Leads", "raw_crm.Leads"),
+    ] {
+        assert_eq!(table(naming, template, topic), expected);
+    }
+}
+
+#[test]
+fn iceberg_options_come_first_and_are_not_repeated() {
+    let clauses = |options: &str| {
+        route_with(&format!("table_type = 'iceberg'\niceberg_options = {options:?}"))
+            .iceberg_clauses()
+    };
+    let own = "CATALOG = 'SNOWFLAKE' ICEBERG_VERSION = 3 ENABLE_SCHEMA_EVOLUTION = TRUE ERROR_LOGGING = TRUE";
+    assert_eq!(clauses(" "), own);
+    let quoted = "BASE_LOCATION = 'a//b; it''s ICEBERG_VERSION = 2'";
+    assert_eq!(clauses(quoted), format!("{quoted} {own}"));
+    assert_eq!(
+        clauses("iceberg_version=3 catalog='snowflake'"),
+        "iceberg_version=3 catalog='snowflake' ENABLE_SCHEMA_EVOLUTION = TRUE ERROR_LOGGING = TRUE"
+    );
+}
+
+#[test]
+fn defaults_that_only_routes_complete_are_refused_for_other_topics() {
+    let routes =
+        parse("[defaults]\nformat = 'string'\n[[route]]\ntopics = 't'\nlayout = 'variant'").routes;
+    assert!(routes.resolve("t").is_ok());
+    assert!(routes.resolve("u").unwrap_err().0.starts_with("topic u: format = \"string\""));
+}
+
+#[test]
 fn topics_share_a_table_only_on_purpose() {
     let refused = |routes: &str, topics: [&str; 2]| {
         parse(routes)
@@ -244,6 +303,10 @@ fn topics_share_a_table_only_on_purpose() {
     };
     assert_eq!(refused("", ["a-b", "a_b"]), 2);
     assert_eq!(refused("[defaults]\ntable = 'all'", ["a-b", "a_b"]), 0);
+    assert_eq!(refused("[defaults]\ntable_names = 'connector'", ["a-b", "a_b"]), 0);
+    assert_eq!(refused("[defaults]\ntable_names = 'connector'", ["ab", "AB"]), 2);
+    let mapped = "[[route]]\ntopics_regex = '(.*)-..'\ntable = '$1'\ntable_names = 'verbatim'";
+    assert_eq!(refused(mapped, ["a-eu", "A-us"]), 0);
     assert_eq!(refused("[[route]]\ntopics_regex = '(.*)-..'\ntable = '$1'", ["a-eu", "a-us"]), 0);
     assert_eq!(refused("[defaults]\ntable = 'all'\ndestination = 'named'", ["a", "A"]), 2);
 }

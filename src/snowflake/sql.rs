@@ -38,7 +38,7 @@ struct Column {
 }
 
 impl ResultSet {
-    fn cell<'a>(&self, row: &'a [Option<String>], column: &str) -> Option<&'a str> {
+    pub fn cell<'a>(&self, row: &'a [Option<String>], column: &str) -> Option<&'a str> {
         let index = self
             .result_set_meta_data
             .row_type
@@ -116,7 +116,25 @@ impl Client {
         statement: &str,
         timeout: Duration,
     ) -> Result<ResultSet, Error> {
-        let mut result = self.first_part(statement, timeout).await?;
+        self.whole_result(statement, timeout, None).await
+    }
+
+    /// With the database and schema of `neighbour` as the current ones.
+    pub async fn execute_beside(
+        &self,
+        neighbour: &Object,
+        statement: &str,
+    ) -> Result<ResultSet, Error> {
+        self.whole_result(statement, STATEMENT_TIMEOUT, Some(neighbour)).await
+    }
+
+    async fn whole_result(
+        &self,
+        statement: &str,
+        timeout: Duration,
+        neighbour: Option<&Object>,
+    ) -> Result<ResultSet, Error> {
+        let mut result = self.first_part(statement, timeout, neighbour).await?;
         for part in 1..result.result_set_meta_data.partition_info.len() {
             let bearer = self.bearer().await?;
             let request = self.statement_status(&result).query(&[("partition", part)]);
@@ -133,7 +151,12 @@ impl Client {
         self.http.get(self.account_url(&["api", "v2", "statements", &result.statement_handle]))
     }
 
-    async fn first_part(&self, statement: &str, timeout: Duration) -> Result<ResultSet, Error> {
+    async fn first_part(
+        &self,
+        statement: &str,
+        timeout: Duration,
+        neighbour: Option<&Object>,
+    ) -> Result<ResultSet, Error> {
         let bearer = self.bearer().await?;
         // sinkd's times have no zone and mean UTC, while an account's default is Los Angeles.
         let mut body = json!({
@@ -141,9 +164,12 @@ impl Client {
             "timeout": timeout.as_secs(),
             "parameters": {"timezone": "UTC"},
         });
-        for (field, name) in
-            [("role", &self.settings.role), ("warehouse", &self.settings.warehouse)]
-        {
+        for (field, name) in [
+            ("role", self.settings.role.as_ref()),
+            ("warehouse", self.settings.warehouse.as_ref()),
+            ("database", neighbour.map(|object| &object.database)),
+            ("schema", neighbour.map(|object| &object.schema)),
+        ] {
             if let Some(name) = name {
                 body[field] = name.as_str().into();
             }

@@ -1,11 +1,13 @@
 //! The little SQL that the emulator knows: DDL, one MERGE, and queries passed to SQLite.
 
+mod classic;
 mod functions;
 mod lexer;
 mod merge;
 mod parser;
 mod query;
 mod rewrite;
+mod show;
 mod statement;
 
 use parking_lot::Mutex;

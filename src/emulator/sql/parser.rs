@@ -4,7 +4,9 @@ mod iceberg;
 mod inert;
 mod network;
 
+use super::classic::Classic;
 use super::lexer::{Kind, Token};
+use super::show::Filter;
 use super::statement::IfExists;
 use super::{Namespace, SqlError, Statement};
 use crate::emulator::names::ObjectName;
@@ -23,7 +25,9 @@ impl<'a> Parser<'a> {
     }
 
     pub(super) fn statement(mut self) -> Parsed<Statement> {
-        if self.peek("SELECT") || self.peek("WITH") {
+        if let Some(statement) = Classic::parse(&mut self)? {
+            return self.end().map(|()| Statement::Classic(statement));
+        } else if self.peek("SELECT") || self.peek("WITH") {
             return Ok(Statement::Query {
                 tokens: self.rest.to_vec(),
                 namespace: self.namespace.clone(),
@@ -51,7 +55,9 @@ impl<'a> Parser<'a> {
         } else if self.eat("ALTER TABLE") {
             self.alter_table()?
         } else if self.eat("SHOW TABLES") {
-            self.show_tables()?
+            Statement::ShowTables(self.filter()?)
+        } else if self.eat("SHOW PIPES") {
+            Statement::ShowPipes(self.filter()?)
         } else if self.eat("DESCRIBE TABLE") || self.eat("DESC TABLE") {
             Statement::DescribeTable { name: self.object_name()? }
         } else {
@@ -241,7 +247,7 @@ impl<'a> Parser<'a> {
         }
     }
 
-    fn show_tables(&mut self) -> Parsed<Statement> {
+    fn filter(&mut self) -> Parsed<Filter> {
         let pattern = if self.eat("LIKE") { self.text()? } else { "%".to_owned() };
         let scope = if self.eat("IN ACCOUNT") {
             Namespace { database: None, schema: None }
@@ -255,7 +261,7 @@ impl<'a> Parser<'a> {
         } else {
             Namespace { schema: None, ..self.namespace.clone() }
         };
-        Ok(Statement::ShowTables { pattern, scope })
+        Filter::new(&pattern, scope)
     }
 
     pub(super) fn object_name(&mut self) -> Parsed<ObjectName> {
@@ -275,7 +281,7 @@ impl<'a> Parser<'a> {
         self.take("a name", Token::name)
     }
 
-    fn text(&mut self) -> Parsed<String> {
+    pub(super) fn text(&mut self) -> Parsed<String> {
         self.take("a string", |token| match &token.kind {
             Kind::Text(text) => Some(text.clone()),
             _ => None,

@@ -5,15 +5,16 @@ mod network;
 use std::collections::HashSet;
 
 use parking_lot::Mutex;
-use regex::{Regex, RegexBuilder};
 use rusqlite::types::Value as SqlValue;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
+use super::classic::Classic;
 use super::lexer::Token;
+use super::show::{self, Filter};
 use super::{Namespace, ResultSet, SqlError, query, rewrite};
 use crate::emulator::names::ObjectName;
-use crate::emulator::store::{Column, ColumnDefault, Pipe, Properties, Store, Table};
+use crate::emulator::store::{Column, Pipe, Properties, Store, Table};
 
 pub(super) use network::Network;
 
@@ -44,10 +45,9 @@ pub(in crate::emulator) enum Statement {
     DescribeTable {
         name: ObjectName,
     },
-    ShowTables {
-        pattern: String,
-        scope: Namespace,
-    },
+    ShowTables(Filter),
+    ShowPipes(Filter),
+    Classic(Classic),
     CreatePipe {
         name: ObjectName,
         pipe: Pipe,
@@ -90,6 +90,7 @@ impl Statement {
             | Self::TruncateTable { name, .. }
             | Self::DropTable { name, .. }
             | Self::DescribeTable { name } => Some(name),
+            Self::Classic(statement) => Some(&statement.table),
             _ => None,
         }
     }
@@ -134,10 +135,10 @@ pub(in crate::emulator) fn run(
             None if may_be_missing => Ok(executed()),
             None => Err(SqlError::missing("Table", &name)),
         },
-        Statement::DescribeTable { name } => existing_table(&store, &name).map(describe),
-        Statement::ShowTables { pattern, scope } => {
-            Ok(show_tables(&store, &like(&pattern)?, &scope))
-        }
+        Statement::DescribeTable { name } => existing_table(&store, &name).map(show::describe),
+        Statement::ShowTables(filter) => Ok(show::tables(&store, &filter)),
+        Statement::ShowPipes(filter) => Ok(show::pipes(&store, &filter)),
+        Statement::Classic(statement) => statement.run(&mut store),
         Statement::CreatePipe { name, pipe, if_exists } => {
             require_custom(&name)?;
             existing_table(&store, &pipe.table)?;
@@ -215,7 +216,7 @@ fn require_custom(pipe: &ObjectName) -> Result<(), SqlError> {
     }
 }
 
-fn result_set<const N: usize>(
+pub(super) fn result_set<const N: usize>(
     columns: [&str; N],
     rows: impl IntoIterator<Item = [Value; N]>,
 ) -> ResultSet {
@@ -229,83 +230,10 @@ fn status(message: &str) -> ResultSet {
     result_set(["status"], [[message.into()]])
 }
 
-fn executed() -> ResultSet {
+pub(super) fn executed() -> ResultSet {
     status("Statement executed successfully.")
 }
 
 fn without_effect() -> ResultSet {
     status("Statement accepted. It has no effect in the emulator.")
-}
-
-fn yes_or_no(flag: bool) -> Value {
-    if flag { "Y" } else { "N" }.into()
-}
-
-fn describe(table: &Table) -> ResultSet {
-    let row = |column: &Column| {
-        let default = column.default.as_ref().map(|default| match default {
-            ColumnDefault::Json(json) => json.as_str(),
-            ColumnDefault::Now => "CURRENT_TIMESTAMP()",
-        });
-        [
-            column.name.as_str().into(),
-            column.kind.to_string().into(),
-            "COLUMN".into(),
-            yes_or_no(!column.not_null),
-            default.into(),
-        ]
-    };
-    result_set(["name", "type", "kind", "null?", "default"], table.columns.iter().map(row))
-}
-
-fn show_tables(store: &Store, pattern: &Regex, scope: &Namespace) -> ResultSet {
-    let is_listed = |Table { name, .. }: &&Table| {
-        scope.database.as_ref().is_none_or(|database| *database == name.database)
-            && scope.schema.as_ref().is_none_or(|schema| *schema == name.schema)
-            && pattern.is_match(&name.name)
-    };
-    let row = |table: &Table| {
-        [
-            format!("{}.{:03}", table.created_on_ms / 1000, table.created_on_ms % 1000).into(),
-            table.name.name.as_str().into(),
-            table.name.database.as_str().into(),
-            table.name.schema.as_str().into(),
-            "TABLE".into(),
-            yes_or_no(table.schema_evolution),
-            // Snowflake spells these two flags differently.
-            if table.error_logging { "ON" } else { "OFF" }.into(),
-        ]
-    };
-    result_set(
-        [
-            "created_on",
-            "name",
-            "database_name",
-            "schema_name",
-            "kind",
-            "enable_schema_evolution",
-            "error_logging",
-        ],
-        store.tables().filter(is_listed).map(row),
-    )
-}
-
-/// A `SHOW ... LIKE` pattern: case-insensitive, with `%`, `_`, and `\` to take the next literally.
-fn like(pattern: &str) -> Result<Regex, SqlError> {
-    let literal = |c: char| regex::escape(&c.to_string());
-    let mut expression = String::new();
-    let mut chars = pattern.chars();
-    while let Some(c) = chars.next() {
-        expression += &match c {
-            '%' => ".*".to_owned(),
-            '_' => ".".to_owned(),
-            '\\' => literal(chars.next().unwrap_or(c)),
-            _ => literal(c),
-        };
-    }
-    RegexBuilder::new(&format!("^{expression}$"))
-        .case_insensitive(true)
-        .dot_matches_new_line(true)
-        .build()
-        .map_err(|_| SqlError::invalid("the LIKE pattern is too long"))
 }

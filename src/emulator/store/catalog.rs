@@ -108,6 +108,11 @@ impl Store {
         self.pipes.contains_key(name)
     }
 
+    /// The custom pipes, and each table's default one.
+    pub(in crate::emulator) fn pipe_names(&self) -> impl Iterator<Item = ObjectName> {
+        self.pipes.keys().cloned().chain(self.tables.keys().map(ObjectName::default_pipe))
+    }
+
     /// The table that a pipe writes to, whether or not that table exists.
     pub(in crate::emulator) fn table_of(&self, pipe: &ObjectName) -> Option<ObjectName> {
         self.pipes.get(pipe).map(|pipe| pipe.table.clone()).or_else(|| pipe.table_of_default_pipe())

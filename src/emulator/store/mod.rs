@@ -6,6 +6,7 @@
 mod batch;
 mod catalog;
 mod channel;
+mod classic;
 mod column;
 mod commit_time;
 mod ingest;
@@ -116,6 +117,7 @@ enum Saved {
     Table,
     Pipe,
     Channel,
+    ClassicChannel,
 }
 
 impl Saved {
@@ -124,6 +126,7 @@ impl Saved {
             Self::Table => "table",
             Self::Pipe => "pipe",
             Self::Channel => "channel",
+            Self::ClassicChannel => "classic_channel",
         }
     }
 

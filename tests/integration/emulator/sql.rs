@@ -153,3 +153,35 @@ fn other_statements_fail_and_change_nothing() {
     rig.emulator.sql("DROP TABLE IF EXISTS NOPE");
     assert_eq!(rig.ids(), [1]);
 }
+
+#[test]
+fn pipes_are_listed() {
+    let rig = Rig::start(&[]);
+    rig.emulator.sql("CREATE PIPE T AS COPY INTO T FROM TABLE(DATA_SOURCE(TYPE => 'STREAMING')) MATCH_BY_COLUMN_NAME = CASE_SENSITIVE");
+    let names = |rest| column(&execute(&rig, &format!("SHOW PIPES LIKE {rest}")).ok(), "name");
+    assert_eq!(names("'t%' IN SCHEMA SC_DB.SC_SCHEMA"), json!(["T", "T-STREAMING"]));
+    assert_eq!(names("'t' IN SCHEMA SC_DB.SC_SCHEMA"), json!(["T"]));
+    assert_eq!(names("'t' IN SCHEMA SC_DB.OTHER"), json!([]));
+}
+
+#[test]
+fn a_classic_channels_offset_migrates_to_an_open_channel() {
+    let rig = Rig::start(&[]);
+    rig.emulator.sql("CREATE CLASSIC CHANNEL 'a.b_0' ON TABLE T OFFSET_TOKEN = '41'");
+    rig.emulator.sql("CREATE CLASSIC CHANNEL 'a.b_1' ON TABLE T");
+    let migrate = |old: &str| {
+        let call = format!(
+            r#"SELECT SYSTEM$MIGRATE_SSV1_CHANNEL_OFFSET('"T"', '{old}', 'c', 'T-STREAMING')"#
+        );
+        let rows = rig.emulator.try_sql(&call)?;
+        Ok::<Value, String>(serde_json::from_str(rows[0][0].as_str().unwrap()).unwrap())
+    };
+    let reply = |found, offset| Ok(json!({"ssv1_channel_found": found, "migrated_offset": offset}));
+    assert!(migrate("A.B_0").unwrap_err().contains("open channel C first"));
+    rig.open("C");
+    assert_eq!(migrate("a.b_0"), reply(false, None));
+    assert_eq!(migrate("A.B_1"), reply(true, None));
+    assert_eq!(rig.status("C")["last_committed_offset_token"], Value::Null);
+    assert_eq!(migrate("A.B_0"), reply(true, Some(41)));
+    assert_eq!(rig.status("C")["last_committed_offset_token"], "41");
+}

@@ -62,7 +62,7 @@ impl Parser<'_> {
     }
 
     /// Reads a string that holds an object's name.
-    pub(super) fn name_in_text(&self, text: &str) -> Parsed<ObjectName> {
+    pub(in crate::emulator::sql) fn name_in_text(&self, text: &str) -> Parsed<ObjectName> {
         let tokens = lexer::tokens(text)?;
         let mut parser = Parser::new(&tokens, self.namespace);
         let name = parser.object_name()?;
