@@ -9,7 +9,7 @@ use serde::de::{Deserialize, Deserializer, Error};
 /// Declares an enum that is spelt in kebab case, in any letter case.
 macro_rules! choices {
     ($(#[$meta:meta])* enum $name:ident { $($body:tt)+ }) => {
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, clap::ValueEnum)]
         $(#[$meta])*
         pub(crate) enum $name { $($body)+ }
 

@@ -108,6 +108,7 @@ impl DeadLetters {
         let stage = match letter.problem.part {
             Part::Key => "KEY_CONVERTER",
             Part::Value => "VALUE_CONVERTER",
+            Part::Transform => "TRANSFORMATION",
             Part::Row => "TASK_PUT",
         };
         let message = format!("Error converting record: {}", letter.problem);

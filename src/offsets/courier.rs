@@ -12,8 +12,8 @@ use super::Standing;
 use crate::config::{self, Caution, Config, DestinationKind, Route, Tolerance};
 use crate::destination::{Destinations, Receipts, Source, StreamHandle};
 use crate::memory::{Budget, Shares};
-use crate::partition::{Action, Event, Flush, Located, Partition, Report, Rules, Tally};
-use crate::record::{Encoder, Limits, Record, Scratch};
+use crate::partition::{Action, Batch, Event, Flush, Located, Partition, Report, Rules, Tally};
+use crate::record::{Encoder, Encoders, Record, Scratch};
 
 /// Between looks at the memory and for a signal, neither of which sends an event.
 const LOOK_INTERVAL: Duration = Duration::from_millis(20);
@@ -36,6 +36,7 @@ pub(super) struct Courier<'a> {
 impl<'a> Courier<'a> {
     pub fn new(
         config: &Config,
+        encoders: &Encoders,
         destinations: &'a Destinations,
         stopping: &'a CancellationToken,
         standing: &Standing,
@@ -55,7 +56,7 @@ impl<'a> Courier<'a> {
         Self {
             destinations,
             stopping,
-            encoder: Encoder::new(&route, &name.topic, name.partition, Limits::of(config)),
+            encoder: encoders.encoder(&route, &name.topic, name.partition),
             source: Source { route: Arc::new(route), ..standing.source() },
             located: Located {
                 committed: Some(standing.checkpoint_at(from)),
@@ -77,9 +78,13 @@ impl<'a> Courier<'a> {
         if !self.partition.is_fetching() {
             self.wait_until(Partition::is_fetching)?;
         }
-        let (encoder, scratch) = (&self.encoder, &mut self.scratch);
-        let encode = |rows: &mut Vec<u8>| encoder.encode_blocking(record, scratch, rows);
-        if self.partition.accept(Instant::now(), record.offset, encoder.estimate(record), encode) {
+        let (mut row, scratch) = (Vec::new(), &mut self.scratch);
+        let encoded = self.encoder.encode_blocking(record, scratch, &mut row)?;
+        let append = |rows: &mut Vec<u8>| {
+            rows.extend_from_slice(&row);
+            encoded
+        };
+        if self.partition.accept(Instant::now(), record.offset, row.len(), append) {
             self.wait_until(|partition| !partition.account().is_crowded())?;
         }
         Ok(())
@@ -133,7 +138,9 @@ impl<'a> Courier<'a> {
                 (Action::Open { position, claimed_at }, Some(stream)) => {
                     stream.claimed(position, claimed_at)
                 }
-                (Action::Send(batch), Some(stream)) => stream.send(batch),
+                (Action::Send(batch), Some(stream)) => {
+                    stream.send(Batch { columns: self.encoder.take_columns(), ..batch })
+                }
                 (Action::Open { .. } | Action::Send(_), None) => {
                     unreachable!("a stream is prepared before it is used")
                 }

@@ -12,6 +12,7 @@ use super::Standing;
 use crate::config::{Config, ConfigError, DestinationKind, MIB, Route};
 use crate::destination::{Stored, stored_positions};
 use crate::kafka::{Admin, ErrorCode, Reader, Topic, TopicPartition, describe_error};
+use crate::record::Encoders;
 use crate::snowflake::{Client, Error, Remedy};
 
 const KAFKA_PATIENCE: Duration = Duration::from_secs(30);
@@ -31,6 +32,7 @@ pub(crate) struct Selection {
 pub(crate) struct Pipeline {
     pub config: Arc<Config>,
     pub admin: Admin,
+    pub encoders: Encoders,
     /// Each with only its chosen partitions.
     topics: Vec<(Topic, Arc<Route>)>,
     /// Made on demand, as elastic routes' offsets need no credential.
@@ -49,7 +51,8 @@ impl Pipeline {
         let admin = Admin::new(&config)?;
         let mut topics = chosen_topics(&admin, &config, &selection.topics)?;
         keep_partitions(&mut topics, &selection.partitions)?;
-        Ok(Self { config: config.into(), admin, topics, client: OnceCell::new() })
+        let encoders = Encoders::new(&config)?;
+        Ok(Self { config: config.into(), admin, encoders, topics, client: OnceCell::new() })
     }
 
     pub fn client(&self) -> Result<&Arc<Client>, ConfigError> {

@@ -64,7 +64,14 @@ pub(crate) async fn replay(
     unless_stopped(&stopping, login).await.context("nothing was sent")?;
     let destinations = Destinations::new(config, client, &Arc::new(Status::new(0)))?;
     for (index, (standing, offsets)) in plan.iter().enumerate() {
-        let mut courier = Courier::new(config, &destinations, &stopping, standing, offsets.start);
+        let mut courier = Courier::new(
+            config,
+            &pipeline.encoders,
+            &destinations,
+            &stopping,
+            standing,
+            offsets.start,
+        );
         let sent = replay.send(standing, offsets.clone(), &mut courier).await;
         sent.with_context(|| {
             format!(

@@ -45,10 +45,10 @@ fn find_obstacle(pipeline: &Pipeline, standing: &Standing) -> anyhow::Result<Obs
     }
 
     let mut reader = pipeline.reader()?;
-    let mut judge = Judge::new(&pipeline.config, &standing.route, &name.topic, name.partition);
+    let mut judge = Judge::new(&pipeline.encoders, &standing.route, &name.topic, name.partition);
     let (mut next, mut verdict, mut row) = (position, Verdict::Skip, Vec::new());
     let read = reader.read(&[(name.clone(), position..log.end)], |_, record| {
-        (next, verdict) = (record.offset + 1, judge.judge(record, &mut row));
+        (next, verdict) = (record.offset + 1, judge.judge(record, &mut row)?);
         Ok(match verdict {
             Verdict::Skip => ControlFlow::Continue(()),
             Verdict::Row | Verdict::Bad(_) => ControlFlow::Break(()),

@@ -26,7 +26,7 @@ mod tests;
 
 use std::collections::VecDeque;
 use std::ops::Range;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 pub(crate) use batch::{Batch, Rows};
@@ -39,7 +39,7 @@ pub(crate) use protocol::{Action, Commit, Epoch, Event, Located, Origin, Report}
 
 use crate::config::{self, Caution, Tolerance};
 use crate::memory::Account;
-use crate::record::{BadRecord, Encoded};
+use crate::record::{BadRecord, Encoded, Lookup};
 
 const FIRST_REWIND_DELAY: Duration = Duration::from_millis(100);
 const FIRST_HOLD_DELAY: Duration = Duration::from_secs(1);
@@ -107,7 +107,7 @@ pub(crate) struct Partition {
     /// Whether records are known to be arriving in order from `next`. Others are ignored.
     fetching: bool,
     paused: bool,
-    awaited: Option<Arc<OnceLock<()>>>,
+    awaited: Option<Arc<Lookup>>,
     leaving: bool,
     /// Stays through retries, until one gets somewhere.
     hold: Option<String>,
@@ -251,8 +251,11 @@ impl Partition {
             self.phase = Phase::Locating;
             self.actions.push_back(Action::Locate);
         }
-        if self.awaited.take_if(|awaited| awaited.get().is_some()).is_some() {
+        if self.awaited.take_if(|awaited| awaited.is_done()).is_some() {
             self.actions.push_back(Action::Fetch);
+        }
+        if let Some(trouble) = self.awaited.as_ref().and_then(|awaited| awaited.trouble()) {
+            self.set_hold(trouble);
         }
     }
 

@@ -342,7 +342,7 @@ fn a_receipt_for_an_earlier_assignment_is_ignored() {
 #[test]
 fn an_encoder_that_is_not_ready_parks_the_partition_at_that_record() {
     let mut rig = Rig::running(|_| {});
-    let awaited = Arc::<OnceLock<()>>::default();
+    let awaited = Arc::<Lookup>::default();
     rig.rows([0]);
     rig.record(1, |_| Encoded::NotReady(awaited.clone()));
     rig.rows([2]);
@@ -351,7 +351,10 @@ fn an_encoder_that_is_not_ready_parks_the_partition_at_that_record() {
         (rig.sent(), rig.partition.state(), rig.partition.fetch_from()),
         (vec![(0, 1)], State::Paused, None)
     );
-    awaited.set(()).unwrap();
+    awaited.report("the registry is down".into());
+    rig.pass(SECOND);
+    assert_eq!(rig.partition.reason(), Some("the registry is down"));
+    awaited.finish();
     rig.pass(SECOND);
     assert_eq!(rig.partition.fetch_from(), Some(1));
 }

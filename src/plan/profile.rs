@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::sample::{Origin, Sample};
 use crate::config::{Config, ConfigError, Route, Tolerance};
 use crate::cpu;
-use crate::record::{Encoded, Encoder, Limits, Scratch};
+use crate::record::{Encoded, Encoder, Encoders, Scratch};
 use crate::snowflake::Body;
 
 /// CPU seconds to spend on all topics together, beyond a first pass over each.
@@ -56,14 +56,18 @@ impl Measured {
         effort: f64,
     ) -> Result<Self, String> {
         let request_bytes = config.snowflake.max_request_size;
-        let limits = Limits { row_bytes: request_bytes, keep_originals: false };
-        let encoder = Encoder::new(route, topic, 0, limits);
+        let mut encoder = Encoders::new(config).map_err(|error| error.0)?.encoder(route, topic, 0);
+        // Schemas are fetched before the clock starts.
+        for record in sample.records() {
+            let warmed = encoder.encode_blocking(&record, &mut Scratch::default(), &mut Vec::new());
+            warmed.map_err(|error| error.to_string())?;
+        }
         // Small batches are merged into requests before they are compressed.
         let batch_bytes = config.buffer.size.max(256 * 1024).min(request_bytes);
         let (started, mut times) = (cpu::thread_seconds(), Vec::new());
         let pass = loop {
             let before = cpu::thread_seconds();
-            let pass = encode(sample, &encoder, batch_bytes);
+            let pass = encode(sample, &mut encoder, batch_bytes);
             let encoded = cpu::thread_seconds();
             let compress = |batch| Body::compress(std::slice::from_ref(batch), 0);
             pass.batches.iter().map(compress).for_each(drop);
@@ -165,7 +169,7 @@ impl<'a> StandIn<'a> {
     }
 }
 
-fn encode(sample: &Sample, encoder: &Encoder, batch_bytes: usize) -> Pass {
+fn encode(sample: &Sample, encoder: &mut Encoder, batch_bytes: usize) -> Pass {
     let (mut pass, mut scratch) = (Pass::default(), Scratch::default());
     let now_ms = jiff::Timestamp::now().as_millisecond();
     let mut rows = Vec::new();

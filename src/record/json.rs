@@ -9,7 +9,7 @@ use std::ops::Range;
 /// Arrays and objects inside each other.
 pub(super) const MAX_DEPTH: usize = 100;
 
-const METADATA_KEY: &[u8] = b"RECORD_METADATA";
+pub(super) const METADATA_KEY: &[u8] = b"RECORD_METADATA";
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Kind {
@@ -29,9 +29,18 @@ pub(super) struct Document<'a> {
     own_metadata: Option<Range<usize>>,
 }
 
-impl Document<'_> {
+impl<'a> Document<'a> {
+    pub fn text(&self) -> &'a [u8] {
+        self.text
+    }
+
     pub fn write(&self, out: &mut Vec<u8>) {
         self.copy(0..self.text.len(), out);
+    }
+
+    /// For a row that gets no `RECORD_METADATA` from sinkd.
+    pub fn keep_own_metadata(&mut self) {
+        self.own_metadata = None;
     }
 
     /// Writes an object up to where one more field can follow, less its own `RECORD_METADATA`.

@@ -1,7 +1,7 @@
 //! What the sink makes of a record, for those who do not want the row.
 
-use super::{Encoded, Encoder, Limits, Problem, Record, Scratch};
-use crate::config::{Config, Route};
+use super::{Encoded, Encoder, Encoders, Problem, Record, Scratch};
+use crate::config::Route;
 
 pub(crate) enum Verdict {
     Row,
@@ -15,19 +15,18 @@ pub(crate) struct Judge {
 }
 
 impl Judge {
-    pub fn new(config: &Config, route: &Route, topic: &str, partition: i32) -> Self {
-        let limits = Limits { keep_originals: false, ..Limits::of(config) };
-        Self { encoder: Encoder::new(route, topic, partition, limits), scratch: Scratch::default() }
+    pub fn new(encoders: &Encoders, route: &Route, topic: &str, partition: i32) -> Self {
+        Self { encoder: encoders.encoder(route, topic, partition), scratch: Scratch::default() }
     }
 
     /// `row` is working memory, which many judges can share.
-    pub fn judge(&mut self, record: &Record, row: &mut Vec<u8>) -> Verdict {
+    pub fn judge(&mut self, record: &Record, row: &mut Vec<u8>) -> anyhow::Result<Verdict> {
         row.clear();
-        match self.encoder.encode_blocking(record, &mut self.scratch, row) {
+        Ok(match self.encoder.encode_blocking(record, &mut self.scratch, row)? {
             Encoded::Row => Verdict::Row,
             Encoded::Skip => Verdict::Skip,
             Encoded::Bad(bad) => Verdict::Bad(bad.problem),
             Encoded::NotReady(_) => unreachable!("the encoder has waited for its look-up"),
-        }
+        })
     }
 }

@@ -1,8 +1,11 @@
 //! The `RECORD_METADATA` column, in the Snowflake Kafka Connector's shape.
 
-use super::text::{write_base64, write_integer, write_text};
-use super::{Headers, Part, Problem, Record, Scratch, Timestamp};
-use crate::config::Format;
+use super::json::Scanner;
+use super::text::{close, write_base64, write_integer, write_text};
+use super::{Headers, Record, Timestamp};
+use crate::config::{HeaderFormat, MetadataField, MetadataFields, Route, TableType};
+
+const OPENING: &[u8] = b"\"RECORD_METADATA\":{";
 
 /// Marks a header name that is not UTF-8.
 const BINARY_NAME: &str = "base64:";
@@ -10,85 +13,159 @@ const BINARY_NAME: &str = "base64:";
 pub(super) struct Metadata {
     /// Everything before the offset, which is the same for a whole partition.
     prefix: Vec<u8>,
-    key_format: Format,
+    pub fields: MetadataFields,
+    header_format: HeaderFormat,
+    /// The column is an object with exactly the connector's eight fields, and strings for the key
+    /// and the headers.
+    is_typed: bool,
+}
+
+/// What is known of one row.
+pub(super) struct Facts<'a> {
+    pub record: &'a Record<'a>,
+    pub now_ms: i64,
+    /// As JSON, or empty if there is none.
+    pub key: &'a [u8],
+    pub marks_tombstone: bool,
 }
 
 impl Metadata {
-    pub fn new(topic: &str, partition: i32, key_format: Format) -> Self {
-        let mut prefix = b"\"RECORD_METADATA\":{\"topic\":".to_vec();
-        write_text(topic.as_bytes(), &mut prefix);
-        prefix.extend_from_slice(format!(",\"partition\":{partition},\"offset\":").as_bytes());
-        Self { prefix, key_format }
+    pub fn new(route: &Route, topic: &str, partition: i32) -> Self {
+        let is_typed = route.table_type == TableType::IcebergV2;
+        let mut prefix = OPENING.to_vec();
+        if route.metadata.has(MetadataField::Topic) {
+            prefix.extend_from_slice(b"\"topic\":");
+            write_text(topic.as_bytes(), &mut prefix);
+            prefix.push(b',');
+        } else if is_typed {
+            prefix.extend_from_slice(b"\"topic\":null,");
+        }
+        let header_format = route.header_format;
+        let mut metadata =
+            Self { prefix: Vec::new(), fields: route.metadata, header_format, is_typed };
+        let partition = Some(partition.into());
+        metadata.number(MetadataField::Partition, b"\"partition\":", partition, &mut prefix);
+        metadata.prefix = prefix;
+        metadata
     }
 
     pub fn estimate(&self) -> usize {
-        self.prefix.len() + 160
+        self.prefix.len() + 170
     }
 
+    /// Writes the field and a comma, or nothing if it would be empty.
+    #[inline]
     pub fn write(
         &self,
-        record: &Record,
-        now_ms: i64,
-        mark_tombstone: bool,
-        scratch: &mut Scratch,
+        Facts { record, now_ms, key, marks_tombstone }: Facts,
+        scanner: &mut Scanner,
+        header_order: &mut Vec<usize>,
         out: &mut Vec<u8>,
-    ) -> Result<(), Problem> {
+    ) {
+        if self.fields.is_empty() {
+            return;
+        }
+        let start = out.len();
         out.extend_from_slice(&self.prefix);
-        write_integer(record.offset, out);
-        if let Some(timestamp) = record.timestamp {
-            let (field, ms) = match timestamp {
-                Timestamp::Created(ms) => (",\"CreateTime\":", ms),
-                Timestamp::Appended(ms) => (",\"LogAppendTime\":", ms),
-            };
-            out.extend_from_slice(field.as_bytes());
-            write_integer(ms, out);
+        let (created, appended) = match record.timestamp {
+            Some(Timestamp::Created(ms)) => (Some(ms), None),
+            Some(Timestamp::Appended(ms)) => (None, Some(ms)),
+            None => (None, None),
+        };
+        self.number(MetadataField::Offset, b"\"offset\":", Some(record.offset), out);
+        self.number(MetadataField::Timestamp, b"\"CreateTime\":", created, out);
+        self.number(MetadataField::Timestamp, b"\"LogAppendTime\":", appended, out);
+        self.number(MetadataField::PushTime, b"\"SnowflakeConnectorPushTime\":", Some(now_ms), out);
+        let has_key = self.fields.has(MetadataField::Key) && !key.is_empty();
+        self.field(b"\"key\":", has_key, out, |out| {
+            self.stringified(out, |out| out.extend_from_slice(key))
+        });
+        let has_headers = self.fields.has(MetadataField::Headers) && record.headers.count() > 0;
+        self.field(b"\"headers\":", has_headers, out, |out| {
+            self.write_headers(record.headers, scanner, header_order, out)
+        });
+        if marks_tombstone && !self.is_typed {
+            out.extend_from_slice(b"\"tombstone\":true,");
         }
-        out.extend_from_slice(b",\"SnowflakeConnectorPushTime\":");
-        write_integer(now_ms, out);
-        if let Some(key) = record.key {
-            out.extend_from_slice(b",\"key\":");
-            match self.key_format {
-                Format::String => write_text(key, out),
-                Format::Bytes => write_base64("", key, out),
-                _ => {
-                    let scanned = scratch.scanner.scan(key, false);
-                    scanned.map_err(|cause| Problem { part: Part::Key, cause })?.write(out);
-                }
-            }
+        if out.len() == start + OPENING.len() {
+            return out.truncate(start);
         }
-        if record.headers.count() > 0 {
-            write_headers(record.headers, &mut scratch.header_order, out);
-        }
-        if mark_tombstone {
-            out.extend_from_slice(b",\"tombstone\":true");
-        }
-        out.push(b'}');
-        Ok(())
-    }
-}
-
-/// The last of a repeated name wins, as with the connector. Sorting finds repeats in bounded time.
-fn write_headers(headers: &dyn Headers, order: &mut Vec<usize>, out: &mut Vec<u8>) {
-    order.clear();
-    order.extend(0..headers.count());
-    order.sort_unstable_by_key(|&index| (headers.get(index).0, std::cmp::Reverse(index)));
-    order.dedup_by_key(|index| headers.get(*index).0);
-
-    out.extend_from_slice(b",\"headers\":{");
-    for &index in order.iter() {
-        let (name, value) = headers.get(index);
-        if simdutf8::basic::from_utf8(name).is_ok_and(|name| !name.starts_with(BINARY_NAME)) {
-            write_text(name, out);
-        } else {
-            write_base64(BINARY_NAME, name, out);
-        }
-        out.push(b':');
-        match value {
-            Some(value) => write_text(value, out),
-            None => out.extend_from_slice(b"null"),
-        }
+        close(b'}', out);
         out.push(b',');
     }
-    out.pop();
-    out.push(b'}');
+
+    #[inline(always)]
+    fn number(&self, field: MetadataField, name: &[u8], number: Option<i64>, out: &mut Vec<u8>) {
+        let is_present = self.fields.has(field) && number.is_some();
+        self.field(name, is_present, out, |out| write_integer(number.unwrap_or_default(), out));
+    }
+
+    #[inline(always)]
+    fn field(
+        &self,
+        name: &[u8],
+        is_present: bool,
+        out: &mut Vec<u8>,
+        write: impl FnOnce(&mut Vec<u8>),
+    ) {
+        if is_present {
+            out.extend_from_slice(name);
+            write(out);
+            out.push(b',');
+        } else if self.is_typed {
+            out.extend_from_slice(name);
+            out.extend_from_slice(b"null,");
+        }
+    }
+
+    /// Where only strings will do, any other value becomes the string of its JSON.
+    #[inline(always)]
+    fn stringified(&self, out: &mut Vec<u8>, write: impl FnOnce(&mut Vec<u8>)) {
+        let start = out.len();
+        write(out);
+        if self.is_typed && !matches!(out[start], b'"' | b'n') {
+            let json = out.split_off(start);
+            write_text(&json, out);
+        }
+    }
+
+    /// The last of a repeated name wins, as with the connector. Sorting finds repeats in bounded time.
+    fn write_headers(
+        &self,
+        headers: &dyn Headers,
+        scanner: &mut Scanner,
+        order: &mut Vec<usize>,
+        out: &mut Vec<u8>,
+    ) {
+        order.clear();
+        order.extend(0..headers.count());
+        order.sort_unstable_by_key(|&index| (headers.get(index).0, std::cmp::Reverse(index)));
+        order.dedup_by_key(|index| headers.get(*index).0);
+
+        out.push(b'{');
+        for &index in order.iter() {
+            let (name, value) = headers.get(index);
+            if simdutf8::basic::from_utf8(name).is_ok_and(|name| !name.starts_with(BINARY_NAME)) {
+                write_text(name, out);
+            } else {
+                write_base64(BINARY_NAME, name, out);
+            }
+            out.push(b':');
+            self.stringified(out, |out| self.write_header(value, scanner, out));
+            out.push(b',');
+        }
+        close(b'}', out);
+    }
+
+    fn write_header(&self, value: Option<&[u8]>, scanner: &mut Scanner, out: &mut Vec<u8>) {
+        match (value, self.header_format) {
+            (None, _) => out.extend_from_slice(b"null"),
+            (Some(bytes), HeaderFormat::Bytes) => write_base64("", bytes, out),
+            (
+                Some(text @ [b'-' | b'0'..=b'9' | b't' | b'f' | b'[' | b'{', ..]),
+                HeaderFormat::Inferred,
+            ) if let Ok(document) = scanner.scan(text, false) => document.write(out),
+            (Some(text), _) => write_text(text, out),
+        }
+    }
 }

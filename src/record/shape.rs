@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 /// Any value may also be null.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Shape {
     /// No schema says, so Snowflake is left to infer.
     Unknown,
@@ -46,7 +46,7 @@ pub(crate) enum Shape {
 /// In the schema's order.
 pub(crate) type Fields = Arc<[Field]>;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Field {
     pub name: String,
     pub shape: Shape,

@@ -9,6 +9,16 @@ pub(super) fn write_integer(number: i64, out: &mut Vec<u8>) {
 
 /// A string if the bytes are UTF-8, and otherwise `{"base64":"..."}`.
 pub(super) fn write_text(bytes: &[u8], out: &mut Vec<u8>) {
+    if write_string(bytes, out).is_none() {
+        out.extend_from_slice(b"{\"base64\":");
+        write_base64("", bytes, out);
+        out.push(b'}');
+    }
+}
+
+/// Writes nothing unless the bytes are UTF-8.
+#[inline]
+pub(super) fn write_string(bytes: &[u8], out: &mut Vec<u8>) -> Option<()> {
     // No early exit, so that the loop vectorises.
     let plain = bytes
         .iter()
@@ -17,12 +27,19 @@ pub(super) fn write_text(bytes: &[u8], out: &mut Vec<u8>) {
         out.push(b'"');
         out.extend_from_slice(bytes);
         out.push(b'"');
-    } else if let Ok(text) = simdutf8::basic::from_utf8(bytes) {
-        serde_json::to_writer(out, text).expect("writing a string to memory cannot fail");
     } else {
-        out.extend_from_slice(b"{\"base64\":");
-        write_base64("", bytes, out);
-        out.push(b'}');
+        let text = simdutf8::basic::from_utf8(bytes).ok()?;
+        serde_json::to_writer(out, text).expect("writing a string to memory cannot fail");
+    }
+    Some(())
+}
+
+/// Ends an array or object whose every member was followed by a comma.
+#[inline]
+pub(super) fn close(bracket: u8, out: &mut Vec<u8>) {
+    match out.last_mut() {
+        Some(last @ b',') => *last = bracket,
+        _ => out.push(bracket),
     }
 }
 

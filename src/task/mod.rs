@@ -26,7 +26,7 @@ use crate::kafka::{Admin, Catalog, ErrorCode, Fault, Member, Polled, Received, T
 use crate::memory::{Budget, Shares};
 use crate::observe::{Load, Membership, Status, warn_sparingly};
 use crate::partition::Event;
-use crate::record::Scratch;
+use crate::record::{Encoders, Scratch};
 pub(crate) use ages::written_ms;
 use mailbox::{Inbox, Letter};
 use owned::Partitions;
@@ -52,9 +52,10 @@ pub(crate) struct Shared {
 /// Runs task `id` on this thread until the process stops.
 pub(crate) fn run(id: usize, shared: &Arc<Shared>, first: Member) -> anyhow::Result<()> {
     let mut member = first;
+    let encoders = Encoders::new(&shared.config)?;
     loop {
         member.wake_this_thread();
-        Task::new(id, shared, &member).run()?;
+        Task::new(id, shared, &member, &encoders).run()?;
         drop(member);
         if shared.stopping.load(Relaxed) {
             return Ok(());
@@ -67,6 +68,7 @@ struct Task<'a> {
     id: usize,
     shared: &'a Arc<Shared>,
     member: &'a Member,
+    encoders: &'a Encoders,
     inbox: Inbox,
     partitions: Partitions,
     scratch: Scratch,
@@ -89,12 +91,13 @@ struct Task<'a> {
 }
 
 impl<'a> Task<'a> {
-    fn new(id: usize, shared: &'a Arc<Shared>, member: &'a Member) -> Self {
+    fn new(id: usize, shared: &'a Arc<Shared>, member: &'a Member, encoders: &'a Encoders) -> Self {
         let now = Instant::now();
         Self {
             id,
             shared,
             member,
+            encoders,
             inbox: Inbox::for_this_thread(),
             partitions: Partitions::default(),
             scratch: Scratch::default(),
@@ -191,8 +194,10 @@ impl<'a> Task<'a> {
             return;
         };
         owned.at_end = false;
-        let Ok(writer) = &owned.writer else { return };
-        let (record, encoder, scratch) = (received.record(), &writer.encoder, &mut self.scratch);
+        let Ok(writer) = &mut owned.writer else { return };
+        let (record, encoder, scratch) =
+            (received.record(), &mut writer.encoder, &mut self.scratch);
+        let estimate = encoder.estimate(&record);
         let (ages, load) = (&mut owned.ages, &mut self.load);
         let encode = |rows: &mut Vec<u8>| {
             ages.read(now, record.offset, written_ms(&record, now_ms));
@@ -200,7 +205,6 @@ impl<'a> Task<'a> {
                 (record.key.map_or(0, <[u8]>::len) + record.value.map_or(0, <[u8]>::len)) as u64;
             encoder.encode(&record, now_ms, scratch, rows)
         };
-        let estimate = encoder.estimate(&record);
         self.turns.bytes += estimate;
         if owned.partition.accept(now, record.offset, estimate, encode) {
             let id = owned.partition.epoch().assignment;

@@ -11,7 +11,6 @@ use crate::config::Assignor;
 use crate::kafka::TopicPartition;
 use crate::observe::{Membership, metrics};
 use crate::partition::{Flush, Partition, Rules};
-use crate::record::{Encoder, Limits};
 
 /// After `kafka.drain_timeout`, what did become durable gets this long to be committed.
 pub(crate) const LAST_COMMIT: Duration = Duration::from_secs(2);
@@ -100,8 +99,7 @@ impl Task<'_> {
             Some(entry) => entry.route.clone()?,
             None => config.routes.resolve(&name.topic).map_err(|error| error.0)?.into(),
         };
-        let limits = Limits::of(config);
-        Ok(Writer { encoder: Encoder::new(&route, &name.topic, name.partition, limits), route })
+        Ok(Writer { encoder: self.encoders.encoder(&route, &name.topic, name.partition), route })
     }
 
     /// A topic that clashed with another gets its route once that one has gone.

@@ -52,7 +52,10 @@ impl Task<'_> {
                 (Action::Open { position, claimed_at }, Some(stream)) => {
                     stream.claimed(position, claimed_at)
                 }
-                (Action::Send(batch), Some(stream)) => {
+                (Action::Send(mut batch), Some(stream)) => {
+                    if let Ok(writer) = &mut owned.writer {
+                        batch.columns = writer.encoder.take_columns();
+                    }
                     owned.ages.sealed();
                     metrics::encoded(batch.rows.bytes());
                     stream.send(batch)

@@ -84,7 +84,7 @@ impl<'a> Comparer<'a> {
             .map(|(standing, offsets)| (standing.name.clone(), offsets.clone()))
             .collect();
         let judge = |(Standing { route, name, .. }, _): &Left| {
-            Judge::new(config, route, &name.topic, name.partition)
+            Judge::new(&self.pipeline.encoders, route, &name.topic, name.partition)
         };
         let mut judges: Vec<_> = left.iter().map(judge).collect();
         let mut windows: Vec<_> = left.iter().map(|_| Window::default()).collect();
@@ -99,7 +99,7 @@ impl<'a> Comparer<'a> {
                 resume_at[index] = offset;
                 return Ok(ControlFlow::Break(()));
             }
-            let fate = match judges[index].judge(record, &mut row) {
+            let fate = match judges[index].judge(record, &mut row)? {
                 Verdict::Row => Fate::Missing,
                 Verdict::Skip => Fate::Skipped,
                 Verdict::Bad(_) => Fate::Bad,

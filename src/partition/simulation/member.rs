@@ -3,13 +3,13 @@
 use std::collections::VecDeque;
 use std::io::Write;
 use std::ops::Range;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use super::services::{Content, Services};
 use super::world::Context;
 use crate::partition::tests::{bad_record, take_offsets};
 use crate::partition::{Action, Batch, Commit, Epoch, Event, Identity, Located, Partition};
-use crate::record::Encoded;
+use crate::record::{Encoded, Lookup};
 
 /// A call on its way. It is carried out, or its answer delivered, at some later step.
 enum Pending {
@@ -21,7 +21,7 @@ enum Pending {
     Answer(Epoch, Event),
     Commit(Commit),
     CommitAnswer(Option<Commit>),
-    LookUp(Arc<OnceLock<()>>),
+    LookUp(Arc<Lookup>),
 }
 
 #[derive(Default)]
@@ -154,7 +154,7 @@ impl Member {
                     .into_iter()
                     .for_each(|commit| self.partition.committed(commit, context.now));
             }
-            Pending::LookUp(awaited) => return awaited.set(()).unwrap(),
+            Pending::LookUp(awaited) => return awaited.finish(),
         };
         if self.alive {
             self.pending.push(next);
@@ -177,7 +177,7 @@ impl Member {
         let now = context.now;
         self.partition.accept(now, offset, 4, |rows| match content {
             _ if context.fault("not ready", 40) => {
-                let awaited = Arc::<OnceLock<()>>::default();
+                let awaited = Arc::<Lookup>::default();
                 self.pending.push(Pending::LookUp(awaited.clone()));
                 Encoded::NotReady(awaited)
             }

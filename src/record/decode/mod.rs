@@ -1,15 +1,22 @@
 //! Formats with a schema. Each schema is compiled once into a plan, which writes JSON.
 
+mod avro;
+mod connect_json;
 mod decimal;
-mod float;
+mod decoder;
+pub(super) mod float;
+mod framing;
 mod json_schema;
 mod protobuf;
-mod time;
+mod schemas;
+pub(super) mod time;
 
 use std::sync::Arc;
 
 use super::Shape;
-use super::json::Scanner;
+use super::json::{MAX_DEPTH, Scanner};
+pub(super) use decoder::{Decoder, Undecoded};
+pub(super) use schemas::Schemas;
 
 pub(super) trait Plan: Send + Sync {
     fn shape(&self) -> &Shape;
@@ -32,6 +39,15 @@ pub(super) struct Output<'a> {
     pub scanner: &'a mut Scanner,
     /// Working memory, empty at the start.
     pub stack: &'a mut Vec<usize>,
+}
+
+/// The depth inside one more array or object.
+#[inline]
+fn deeper(depth: usize) -> Result<usize, String> {
+    if depth >= MAX_DEPTH {
+        return Err(format!("has nesting deeper than {MAX_DEPTH} levels"));
+    }
+    Ok(depth + 1)
 }
 
 impl Output<'_> {

@@ -11,7 +11,7 @@ const DAYS: std::ops::RangeInclusive<i64> = -719_162..=2_932_896;
 
 /// What an integer counts. The number is the digits of a second: 3 for milliseconds, 6 or 9.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Temporal {
+pub(in crate::record) enum Temporal {
     Date,
     Time(u8),
     Timestamp(u8),

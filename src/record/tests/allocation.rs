@@ -37,7 +37,7 @@ fn encoding_allocates_nothing_once_warm() {
         value: Some(value),
         headers: &headers,
     };
-    let (encoder, mut scratch, mut out) =
+    let (mut encoder, mut scratch, mut out) =
         (encoder(""), Scratch::default(), Vec::with_capacity(1 << 20));
     encoder.encode(&record, 0, &mut scratch, &mut out);
 

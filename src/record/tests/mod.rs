@@ -23,17 +23,12 @@ const METADATA: &str = r#""RECORD_METADATA":{"topic":"shop.orders","partition":1
 const VARIANT: &str = "layout = 'variant'";
 
 fn encoder(defaults: &str) -> Encoder {
-    Encoder::new(
-        &route_with(defaults),
-        "shop.orders",
-        1,
-        Limits { row_bytes: 4_000_000, keep_originals: true },
-    )
+    testing::encoder_with(&route_with(defaults), "shop.orders", 1, [])
 }
 
 /// The row, an empty string for a skip, or the problem.
 fn encode_with(
-    encoder: &Encoder,
+    encoder: &mut Encoder,
     key: Option<&[u8]>,
     value: Option<&[u8]>,
     headers: &HeaderList,
@@ -56,11 +51,11 @@ fn encode_with(
 }
 
 fn encode(defaults: &str, value: impl AsRef<[u8]>) -> Result<String, String> {
-    encode_with(&encoder(defaults), None, Some(value.as_ref()), &Vec::new())
+    encode_with(&mut encoder(defaults), None, Some(value.as_ref()), &Vec::new())
 }
 
 fn metadata(defaults: &str, key: Option<&[u8]>, headers: HeaderList) -> Value {
-    let row = encode_with(&encoder(defaults), key, Some(b"{}"), &headers).unwrap();
+    let row = encode_with(&mut encoder(defaults), key, Some(b"{}"), &headers).unwrap();
     serde_json::from_str::<Value>(&row).unwrap()["RECORD_METADATA"].take()
 }
 
@@ -110,7 +105,8 @@ fn the_variant_layout_takes_any_json() {
 
 #[test]
 fn tombstones_are_kept_apart_from_empty_objects_or_skipped() {
-    let tombstone = |defaults| encode_with(&encoder(defaults), None, None, &Vec::new()).unwrap();
+    let tombstone =
+        |defaults| encode_with(&mut encoder(defaults), None, None, &Vec::new()).unwrap();
     let only_metadata = format!("{{{METADATA}}}\n");
     assert_eq!(tombstone(VARIANT), only_metadata);
     assert_eq!(tombstone(""), only_metadata.replace("}}", ",\"tombstone\":true}}"));
@@ -153,7 +149,8 @@ fn keys_survive_in_each_format() {
     assert_eq!(key("key_format = 'bytes'", b"k1"), "azE=");
     assert_eq!(key("key_format = 'json'", b"{\n\"id\":5}"), json!({"id": 5}));
     assert_eq!(metadata("", None, Vec::new()).get("key"), None);
-    let broken = encode_with(&encoder("key_format = 'json'"), Some(b"{"), Some(b"{}"), &Vec::new());
+    let broken =
+        encode_with(&mut encoder("key_format = 'json'"), Some(b"{"), Some(b"{}"), &Vec::new());
     assert_eq!(broken.unwrap_err(), "the key is not valid JSON (byte 1)");
 }
 

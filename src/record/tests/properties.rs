@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::sync::LazyLock;
 
+use parking_lot::Mutex;
 use proptest::collection::vec;
 use proptest::prelude::*;
 use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
@@ -94,10 +95,10 @@ fn expected_fields(value: &[u8], columns: bool) -> Option<Vec<(String, Tree)>> {
 }
 
 fn check(value: &[u8], key: Option<&[u8]>, headers: &[(Vec<u8>, Option<Vec<u8>>)]) {
-    static ENCODERS: LazyLock<[(bool, Encoder); 2]> =
-        LazyLock::new(|| [(true, encoder("")), (false, encoder(VARIANT))]);
+    static ENCODERS: LazyLock<Mutex<[(bool, Encoder); 2]>> =
+        LazyLock::new(|| Mutex::new([(true, encoder("")), (false, encoder(VARIANT))]));
     let headers = headers.iter().map(|(name, value)| (name.as_slice(), value.as_deref())).collect();
-    for (columns, encoder) in &*ENCODERS {
+    for (columns, encoder) in &mut *ENCODERS.lock() {
         let fields = encode_with(encoder, key, Some(value), &headers).ok().map(|row| {
             assert_eq!(
                 row.find(['\n', '\r']),

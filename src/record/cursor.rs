@@ -1,0 +1,89 @@
+//! Steps through JSON text that the scanner has passed, without copying it.
+
+use std::borrow::Cow;
+
+/// One valid value, without the space around it.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct Json<'a>(pub &'a [u8]);
+
+impl<'a> Json<'a> {
+    /// Its first byte, which tells its kind.
+    pub fn opening(self) -> u8 {
+        self.0.first().copied().unwrap_or(0)
+    }
+
+    pub fn is_null(self) -> bool {
+        self.opening() == b'n'
+    }
+
+    pub fn is_number(self) -> bool {
+        matches!(self.opening(), b'-' | b'0'..=b'9')
+    }
+
+    pub fn integer(self) -> Option<i64> {
+        str::from_utf8(self.0).ok()?.parse().ok()
+    }
+
+    pub fn string(self) -> Option<Cow<'a, str>> {
+        let inner = self.0.strip_prefix(b"\"")?.strip_suffix(b"\"")?;
+        if inner.contains(&b'\\') {
+            return serde_json::from_slice(self.0).ok().map(Cow::Owned);
+        }
+        str::from_utf8(inner).ok().map(Cow::Borrowed)
+    }
+
+    /// None, unless it is an array.
+    pub fn items(self) -> impl Iterator<Item = Self> {
+        self.members(b"[")
+    }
+
+    /// Keys and values. None, unless it is an object.
+    pub fn fields(self) -> impl Iterator<Item = (Self, Self)> {
+        let mut members = self.members(b"{");
+        std::iter::from_fn(move || members.next().zip(members.next()))
+    }
+
+    /// `None` also for a field that is null.
+    pub fn get(self, name: &str) -> Option<Self> {
+        let (_, value) = self.fields().find(|(key, _)| key.string().as_deref() == Some(name))?;
+        (!value.is_null()).then_some(value)
+    }
+
+    pub fn write(self, out: &mut Vec<u8>) {
+        out.extend(self.0.iter().filter(|byte| !matches!(byte, b'\n' | b'\r')));
+    }
+
+    fn members(self, opening: &[u8]) -> impl Iterator<Item = Self> + use<'a> {
+        let mut rest = self.0.strip_prefix(opening).unwrap_or_default();
+        std::iter::from_fn(move || {
+            let start = rest.iter().position(|&byte| !separates(byte))?;
+            let member;
+            (member, rest) = rest[start..].split_at(length(&rest[start..]));
+            Some(Self(member))
+        })
+    }
+}
+
+fn separates(byte: u8) -> bool {
+    matches!(byte, 0..=b' ' | b',' | b':' | b']' | b'}')
+}
+
+/// Of the value that `text` starts with.
+fn length(text: &[u8]) -> usize {
+    if !matches!(text[0], b'"' | b'[' | b'{') {
+        return text.iter().position(|&byte| separates(byte)).unwrap_or(text.len());
+    }
+    let (mut depth, mut in_string, mut escaped) = (0usize, false, false);
+    let end = text.iter().position(|&byte| {
+        match byte {
+            _ if escaped => escaped = false,
+            b'\\' => escaped = true,
+            b'"' => in_string = !in_string,
+            b'[' | b'{' if !in_string => depth += 1,
+            b']' | b'}' if !in_string => depth -= 1,
+            _ => {}
+        }
+        depth == 0 && !in_string
+    });
+    end.map_or(text.len(), |last| last + 1)
+}

@@ -1,0 +1,87 @@
+//! Avro's binary encoding.
+
+mod compile;
+mod read;
+
+use std::sync::Arc;
+
+use super::time::Temporal;
+use super::{Compiled, Output, Plan};
+use crate::config::Types;
+use crate::record::Shape;
+use crate::record::text::write_base64;
+pub(super) use compile::compile;
+pub(super) use read::read_long;
+
+/// A place in [`Avro::nodes`]. Types refer to each other by it, as they may contain themselves.
+type Id = usize;
+
+/// JSON text that is copied as it is.
+type Text = Box<[u8]>;
+
+enum Node {
+    Null,
+    Boolean,
+    Int,
+    Long,
+    Float,
+    Double,
+    String,
+    /// Of a fixed size, or else with the size in front.
+    Bytes(Option<usize>),
+    Decimal {
+        size: Option<usize>,
+        scale: i32,
+    },
+    /// Avro's `big-decimal`, which carries its scale.
+    BigDecimal,
+    /// Debezium's record of a scale and the digits.
+    VariableScaleDecimal,
+    Uuid,
+    Duration,
+    Temporal(Temporal),
+    Enum(Vec<Text>),
+    Array(Id),
+    Map(Id),
+    /// One entry of a Connect map whose keys are not strings.
+    Pair(Id, Id),
+    /// Each field's key, with the punctuation around it.
+    Record(Vec<(Text, Id)>),
+    /// Of one type, and perhaps null.
+    Optional(Vec<Id>),
+    /// An object with a key for each branch but null.
+    Union(Vec<(Option<Text>, Id)>),
+}
+
+struct Avro {
+    nodes: Vec<Node>,
+    root: Id,
+    shape: Shape,
+    types: Types,
+}
+
+impl Compiled for Arc<Avro> {
+    fn plan(&self, _: &[u32]) -> Result<Arc<dyn Plan>, String> {
+        Ok(self.clone())
+    }
+}
+
+impl Plan for Avro {
+    fn shape(&self) -> &Shape {
+        &self.shape
+    }
+
+    fn decode(&self, mut body: &[u8], output: &mut Output) -> Result<(), String> {
+        // Confluent's serializers write a value that is only bytes without its length.
+        if let Node::Bytes(None) = self.nodes[self.root] {
+            write_base64("", body, output.json);
+            return Ok(());
+        }
+        self.write(self.root, &mut body, 0, output)?;
+        // Some producers send the unused end of their buffer. Anything else would be lost.
+        if body.iter().any(|&byte| byte != 0) {
+            return Err(format!("has {} bytes more than its Avro schema describes", body.len()));
+        }
+        Ok(())
+    }
+}
