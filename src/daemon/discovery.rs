@@ -3,17 +3,19 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use anyhow::{Context, bail};
 use tokio::task::spawn_blocking;
 
-use super::first_start;
+use super::{first_start, takeover};
 use crate::kafka::{Catalog, KafkaError, TopicPartition, describe_error};
 use crate::observe::{KAFKA, metrics};
+use crate::snowflake::Client;
 use crate::task::Shared;
 use crate::words::many;
 
 const RETRY: Duration = Duration::from_secs(1);
 
-pub(super) async fn run(shared: Arc<Shared>) -> anyhow::Result<()> {
+pub(super) async fn run(shared: Arc<Shared>, client: Arc<Client>) -> anyhow::Result<()> {
     let interval = shared.config.kafka.discovery_interval;
     let mut started = false;
     // On show in the status until the next round replaces them.
@@ -38,8 +40,21 @@ pub(super) async fn run(shared: Arc<Shared>) -> anyhow::Result<()> {
             (!catalog.problems.is_empty()).then(|| show("topics", catalog.problems.join(". "))),
         );
         _troubles.extend(unanswered.map(|detail| show("leaders", detail)));
+        let looker = shared.clone();
+        let rivals = move || takeover::connect_members(&looker.config, &looker.admin);
+        let rivals = spawn_blocking(rivals).await?;
+        match &rivals {
+            Ok(Some(refusal)) if !started => bail!("{refusal}"),
+            Ok(Some(warning)) => _troubles.push(show("connect", warning.clone())),
+            _ => {}
+        }
+        let settle = async {
+            rivals.context("cannot tell whether Kafka Connect is in the group")?;
+            takeover::inherit_offsets(&shared, &client, &catalog).await?;
+            first_start::choose_position(&shared, &catalog).await
+        };
         // The tasks join the group only once they have a catalog.
-        if !started && let Err(error) = first_start::choose_position(&shared, &catalog).await {
+        if !started && let Err(error) = settle.await {
             _troubles.push(show(
                 "first_start",
                 format!("cannot settle where to start; retrying: {error:#}"),

@@ -53,8 +53,11 @@ pub(super) async fn choose_position(
                 .admin
                 .commit_from_outside(&ends)
                 .context("the group has members, or may not be written to")?;
-let passed: i64 = logs.values().map(|log| log.end - log.start).sum();
-tracing::warn!("the group has no offsets and kafka.start is \"latest\", so {passed} existing records are passed over");
+            let passed: i64 = logs.values().map(|log| log.end - log.start).sum();
+            tracing::warn!(
+                "the group has no offsets and kafka.start is \"latest\", so {passed} existing \
+                 records are passed over"
+            );
         }
         Ok(())
     })

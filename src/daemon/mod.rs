@@ -4,6 +4,7 @@ mod discovery;
 mod first_start;
 pub(crate) mod preflight;
 mod survey;
+mod takeover;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -23,6 +24,7 @@ use crate::memory::{Budget, Shares};
 use crate::observe::{self, Observer, Status, metrics};
 use crate::snowflake::Client;
 use crate::task::{self, Shared};
+use crate::words;
 
 /// Leaving the group can hang while the brokers are away, so it gets only this long.
 const LEAVE_TIMEOUT: Duration = Duration::from_secs(3);
@@ -74,9 +76,17 @@ impl Daemon {
         for note in notes(&config) {
             tracing::warn!("{note}");
         }
+        if config.buffer.size > budget.filling_limit() {
+            tracing::warn!(
+                "buffer.size is {}, but buffer.memory leaves {} for all buffers together, so they \
+                 flush early when that is full",
+                words::bytes(config.buffer.size as u64),
+                words::bytes(budget.filling_limit() as u64)
+            );
+        }
 
         let mut background = JoinSet::new();
-        background.spawn(discovery::run(shared.clone()));
+        background.spawn(discovery::run(shared.clone(), client.clone()));
         background.spawn(survey::run(shared.clone()));
         let observer = Observer::new(config.clone(), status.clone(), budget);
         background.spawn(observe::keep_sampling(observer.clone()));

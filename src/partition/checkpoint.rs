@@ -81,6 +81,11 @@ impl Checkpoint {
         }
     }
 
+    /// Whether another program committed it, as sinkd always says which log it means.
+    pub fn is_foreign(&self) -> bool {
+        self.identity == Identity::default()
+    }
+
     pub fn metadata(&self) -> String {
         let note =
             Note { sinkd: 1, stage: self.stage, log: self.identity.to_string(), void: self.void };

@@ -7,6 +7,7 @@ mod names;
 mod poller;
 mod rejections;
 mod stored;
+pub(super) mod takeover;
 
 use std::collections::HashMap;
 use std::convert::Infallible;
@@ -21,7 +22,7 @@ use tokio::time::timeout;
 
 use super::stream::Claim;
 use super::{Destination, Snowflake, Source, Stop, Stream};
-use crate::config::{Caution, Target};
+use crate::config::{Caution, Route, Target};
 use crate::observe::{metrics, warn_sparingly};
 use crate::snowflake::{ChannelStatus, Error, Opened, Remedy};
 use channel::Channel;
@@ -90,16 +91,19 @@ impl Named {
         self.write_marker(&source, &origin.identity, marker.is_some(), seen_at.is_some()).await?;
         let Opened { next_continuation_token: continuation, channel_status: status } =
             self.open(&source, &name, &claim).await?;
-        drop(turn);
         if let Some(fault) = status.fault() {
             return Err(Stop::Rewind(format!("channel {name} opened with status {fault}")));
         }
-        let position = resume_at(&name, &status)?;
+        let mut position = resume_at(&name, &status)?;
         // Rows that an earlier writer left uncommitted may have been committed since the look.
         self.judge_rejections(&source, &name, &status, Some(claim.position))?;
         if seen_at.is_some() {
             self.require_token(&source, &name, position, true)?;
         }
+        if position.is_none() && takeover::migrates(&self.snowflake.config, &source.route) {
+            position = Box::pin(self.migrate(&source, &name, &claim)).await?;
+        }
+        drop(turn);
         stream.ready(position);
         let channel = Channel {
             named: self,
@@ -114,9 +118,7 @@ impl Named {
     async fn open(&self, source: &Source, name: &str, claim: &Claim) -> Result<Opened, Stop> {
         let failed = |error| Stop::after(&error, source);
         self.snowflake.client.log_in().await.map_err(failed)?;
-        if claim.at.elapsed() > CLAIM_LIFETIME {
-            return Err(claim_ran_out());
-        }
+        require_fresh(claim)?;
         metrics::channel_opened();
         self.snowflake.client.open_channel(&source.route.target, name, None).await.map_err(failed)
     }
@@ -168,7 +170,10 @@ impl Named {
 
     /// Whether any of these partitions has a token or a marker, or had channels before these.
     pub async fn has_history(&self, sources: &[Source]) -> Result<bool, Error> {
-        if sources.iter().any(|source| source.route.generation > 0) {
+        let had_others = |route: &Route| {
+            route.generation > 0 || takeover::migrates(&self.snowflake.config, route)
+        };
+        if sources.iter().any(|source| had_others(&source.route)) {
             return Ok(true);
         }
         let looks = sources.iter().map(|source| async move {
@@ -194,6 +199,10 @@ impl Named {
 /// As when the table is yet to be created.
 fn has_no_pipe(error: &Error) -> bool {
     error.remedy() == Remedy::Hold && error.status() == Some(404)
+}
+
+fn require_fresh(claim: &Claim) -> Result<(), Stop> {
+    if claim.at.elapsed() > CLAIM_LIFETIME { Err(claim_ran_out()) } else { Ok(()) }
 }
 
 fn claim_ran_out() -> Stop {

@@ -1,5 +1,6 @@
 //! Channel names. Users' positions are stored under them, so they can never change.
 
+use crate::config::Name;
 use crate::destination::Source;
 
 /// The Snowflake Kafka Connector v4's name for a partition's channel.
@@ -12,27 +13,30 @@ pub(super) fn marker(pipeline: &str, source: &Source) -> String {
     name(pipeline, &source.topic, "ID", source.route.generation)
 }
 
+/// The channel that connectors before v4 kept on the table, with or without their own name.
+pub(super) fn v3_channel(pipeline: Option<&str>, source: &Source) -> String {
+    let prefix = pipeline.map_or(String::new(), |pipeline| prefix(pipeline) + "_");
+    format!("{prefix}{}_{}", source.topic, source.partition).to_ascii_uppercase()
+}
+
 fn name(pipeline: &str, topic: &str, last: &str, generation: u32) -> String {
     let suffix = if generation == 0 { String::new() } else { format!("_G{generation}") };
     format!("{}_{topic}_{last}{suffix}", prefix(pipeline))
 }
 
-/// The connector's sanitising: a name that is no identifier is made one, and gets Java's hash.
 fn prefix(pipeline: &str) -> String {
-    let starts_well = |text: &str| text.starts_with(|c: char| c == '_' || c.is_ascii_alphabetic());
-    let legal = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '$';
-    if pipeline.len() > 1 && starts_well(pipeline) && pipeline.chars().all(legal) {
-        return pipeline.to_ascii_uppercase();
+    Name::sanitise_like_connector(pipeline).to_ascii_uppercase()
+}
+
+#[cfg(test)]
+impl crate::config::Config {
+    /// A partition's channel, then v3's without and with the pipeline's name.
+    pub(crate) fn channel_names(&self, topic: &str, partition: i32) -> [String; 3] {
+        let route = self.routes.resolve(topic).unwrap().into();
+        let source = Source { topic: topic.into(), partition, task: 0, route };
+        let name = &self.name;
+        [channel(name, &source), v3_channel(None, &source), v3_channel(Some(name), &source)]
     }
-    let hash = pipeline
-        .encode_utf16()
-        .fold(0i32, |hash, unit| hash.wrapping_mul(31).wrapping_add(unit.into()));
-    let bare = pipeline.replace(".*", "");
-    let lead = if starts_well(&bare) { "" } else { "_" };
-    let units = bare
-        .encode_utf16()
-        .map(|unit| char::from_u32(unit.into()).filter(|&c| legal(c)).unwrap_or('_'));
-    format!("{lead}{}_{}", units.collect::<String>(), hash.wrapping_abs()).to_ascii_uppercase()
 }
 
 #[cfg(test)]
