@@ -3,7 +3,8 @@
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 
-use super::{HeaderList, Record, Scratch, encoder};
+use super::avro::{avro_encoder, framed, record_of};
+use super::{Encoded, Encoder, HeaderList, Record, Scratch, encoder};
 
 thread_local! {
     static ALLOCATIONS: Cell<usize> = const { Cell::new(0) };
@@ -37,14 +38,29 @@ fn encoding_allocates_nothing_once_warm() {
         value: Some(value),
         headers: &headers,
     };
-    let (mut encoder, mut scratch, mut out) =
-        (encoder(""), Scratch::default(), Vec::with_capacity(1 << 20));
-    encoder.encode(&record, 0, &mut scratch, &mut out);
+    expect_no_allocation(encoder(""), &record);
 
+    let kinds = [
+        ("text", r#"["null","string"]"#),
+        ("price", r#"{"type":"bytes","logicalType":"decimal","precision":9,"scale":2}"#),
+        ("at", r#"{"type":"long","logicalType":"timestamp-micros"}"#),
+        ("map", r#"{"type":"map","values":"int"}"#),
+    ];
+    let value = framed("02026104cfc7020402610202620400");
+    let avro = Record { value: Some(&value), ..record };
+    expect_no_allocation(avro_encoder("", &record_of(&kinds), &[]), &avro);
+
+    let value = br#"{"schema":{"type":"struct","fields":[{"field":"a","type":"int8"}]},"payload":{"a":1}}"#;
+    let enveloped = Record { value: Some(value), ..record };
+    expect_no_allocation(encoder("format = 'connect-json'"), &enveloped);
+}
+
+fn expect_no_allocation(mut encoder: Encoder, record: &Record) {
+    let (mut scratch, mut out) = (Scratch::default(), Vec::with_capacity(1 << 20));
+    assert!(matches!(encoder.encode(record, 0, &mut scratch, &mut out), Encoded::Row));
     let (before, row_bytes) = (ALLOCATIONS.get(), out.len());
     for _ in 0..1000 {
-        encoder.encode(&record, 0, &mut scratch, &mut out);
+        encoder.encode(record, 0, &mut scratch, &mut out);
     }
     assert_eq!((ALLOCATIONS.get() - before, out.len()), (0, 1001 * row_bytes));
-    assert!(row_bytes > value.len());
 }

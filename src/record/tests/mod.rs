@@ -1,9 +1,13 @@
 mod allocation;
+mod avro;
+mod fixtures;
+mod formats;
 mod properties;
 
 use serde_json::{Value, json};
 
 use super::*;
+use crate::config::Route;
 use crate::config::tests::route_with;
 
 type HeaderList<'a> = Vec<(&'a [u8], Option<&'a [u8]>)>;
@@ -22,8 +26,17 @@ const NOW_MS: i64 = 1_767_225_600_123;
 const METADATA: &str = r#""RECORD_METADATA":{"topic":"shop.orders","partition":1,"offset":7,"SnowflakeConnectorPushTime":1767225600123}"#;
 const VARIANT: &str = "layout = 'variant'";
 
+fn route(defaults: &str) -> Route {
+    route_with(&format!("{defaults}\n[registry]\nurl = 'http://127.0.0.1:1'"))
+}
+
+fn hex(text: &str) -> Vec<u8> {
+    let byte = |at| u8::from_str_radix(&text[at..at + 2], 16).unwrap();
+    (0..text.len()).step_by(2).map(byte).collect()
+}
+
 fn encoder(defaults: &str) -> Encoder {
-    testing::encoder_with(&route_with(defaults), "shop.orders", 1, [])
+    testing::encoder_with(&route(defaults), "shop.orders", 1, [])
 }
 
 /// The row, an empty string for a skip, or the problem.
