@@ -19,7 +19,12 @@ fn avro_rig() -> (Rig, Registry, String) {
     (rig, registry, dead_letters)
 }
 
-fn produce(rig: &Rig, topic: &str, partition: i32, records: impl IntoIterator<Item = (u32, Vec<u8>)>) {
+fn produce(
+    rig: &Rig,
+    topic: &str,
+    partition: i32,
+    records: impl IntoIterator<Item = (u32, Vec<u8>)>,
+) {
     let producer = producer(&rig.kafka.address, &[]);
     for (id, body) in records {
         let value = [&[0][..], &id.to_be_bytes(), &body].concat();
@@ -84,7 +89,9 @@ fn the_commands_that_read_records_use_the_registry_too() {
     let rows = rig.emulator.sql(&format!("SELECT CAST(PRICE AS TEXT), DAY FROM {topic}"));
     assert_eq!(json!(rows), json!([["-123.45", "1970-01-02"]]));
 
-    for command in ["verify", "plan", "offsets skip -t TOPIC -p 0", "offsets replay --from 0 --to 1"] {
+    for command in
+        ["verify", "plan", "offsets skip -t TOPIC -p 0", "offsets replay --from 0 --to 1"]
+    {
         run(&rig, &command.replace("TOPIC", &topic)).expect(0, &topic);
     }
     assert_eq!((rig.landed(&topic), rig.commits(&topic)), (vec![0, 0], vec![2]));

@@ -50,7 +50,8 @@ fn encoding_allocates_nothing_once_warm() {
     let avro = Record { value: Some(&value), ..record };
     expect_no_allocation(avro_encoder("", &record_of(&kinds), &[]), &avro);
 
-    let value = br#"{"schema":{"type":"struct","fields":[{"field":"a","type":"int8"}]},"payload":{"a":1}}"#;
+    let value =
+        br#"{"schema":{"type":"struct","fields":[{"field":"a","type":"int8"}]},"payload":{"a":1}}"#;
     let enveloped = Record { value: Some(value), ..record };
     expect_no_allocation(encoder("format = 'connect-json'"), &enveloped);
 }

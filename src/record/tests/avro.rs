@@ -31,9 +31,12 @@ fn field(types: &str, kind: &str, body: &str) -> Result<(String, Shape), String>
 #[test]
 fn logical_types_are_exact_or_as_the_connector_has_them() {
     let logical = |base, name| format!(r#"{{"type":"{base}","logicalType":"{name}"}}"#);
-    let debezium = |base, name| format!(r#"{{"type":"{base}","connect.name":"io.debezium.time.{name}"}}"#);
+    let debezium =
+        |base, name| format!(r#"{{"type":"{base}","connect.name":"io.debezium.time.{name}"}}"#);
     let money = r#"{"type":"bytes","logicalType":"decimal","precision":12,"scale":2}"#;
-    let fixed = |size, name| format!(r#"{{"type":"fixed","name":"F","size":{size},"logicalType":"{name}"}}"#);
+    let fixed = |size, name| {
+        format!(r#"{{"type":"fixed","name":"F","size":{size},"logicalType":"{name}"}}"#)
+    };
     let variable = r#"{"type":"record","name":"io.debezium.data.VariableScaleDecimal","fields":[
         {"name":"scale","type":"int"},{"name":"value","type":"bytes"}]}"#;
     let pairs = r#"{"type":"array","items":{"type":"record","name":"io.confluent.connect.avro.MapEntry",
@@ -61,7 +64,10 @@ fn logical_types_are_exact_or_as_the_connector_has_them() {
         assert_eq!(field("exact", &kind, body), Ok((exact.into(), shape)), "{kind}");
         assert_eq!(field("connector", &kind, body).unwrap().0, connector, "{kind}");
     }
-    assert_eq!(field("connector-v3", &logical("long", "timestamp-millis"), "01").unwrap().0, r#""-1""#);
+    assert_eq!(
+        field("connector-v3", &logical("long", "timestamp-millis"), "01").unwrap().0,
+        r#""-1""#
+    );
 }
 
 #[test]
@@ -70,7 +76,8 @@ fn types_can_come_from_references_and_contain_themselves() {
     let schema = record_of(&[("kind", r#""x.Kind""#), ("next", r#"["null","R"]"#)]);
     let mut encoder = avro_encoder("", &schema, &[other]);
     let mut encode = |body: &str| encode_with(&mut encoder, None, Some(&framed(body)), &Vec::new());
-    let nested = format!("{{\"kind\":\"A\",\"next\":{{\"kind\":\"B\",\"next\":null}},{METADATA}}}\n");
+    let nested =
+        format!("{{\"kind\":\"A\",\"next\":{{\"kind\":\"B\",\"next\":null}},{METADATA}}}\n");
     assert_eq!(encode("00020200"), Ok(nested));
     assert!(encode(&format!("{}0000", "0002".repeat(99))).is_ok());
     assert!(encode(&"0002".repeat(100_000)).unwrap_err().contains("deeper than 100"));
@@ -78,10 +85,11 @@ fn types_can_come_from_references_and_contain_themselves() {
 
 #[test]
 fn what_does_not_fit_is_refused_quickly_with_its_cause() {
-    let doubling = (0..30).fold(r#"{"type":"record","name":"D0","fields":[]}"#.to_owned(), |inner, n| {
-        let fields = [("a", &*inner), ("b", &format!("\"D{n}\""))];
-        record_of(&fields).replacen("\"R\"", &format!("\"D{}\"", n + 1), 1)
-    });
+    let doubling =
+        (0..30).fold(r#"{"type":"record","name":"D0","fields":[]}"#.to_owned(), |inner, n| {
+            let fields = [("a", &*inner), ("b", &format!("\"D{n}\""))];
+            record_of(&fields).replacen("\"R\"", &format!("\"D{}\"", n + 1), 1)
+        });
     for (kind, body, cause) in [
         (r#""string""#, "0661", "it ends early"),
         (r#""string""#, "01", "it ends early"),
@@ -95,8 +103,16 @@ fn what_does_not_fit_is_refused_quickly_with_its_cause() {
         (&doubling, "", "more than a request holds"),
         (r#"{"type":"int","logicalType":"date"}"#, "feffffff0f", "outside the years 1 to 9999"),
         (r#"{"type":"int","logicalType":"time-millis"}"#, "01", "outside 00:00 to 23:59"),
-        (r#"{"type":"bytes","logicalType":"decimal","scale":2000000000}"#, "0201", "a scale beyond"),
-        (r#""Missing""#, "", "schema id 9, which sinkd cannot use: type \"Missing\" is not defined"),
+        (
+            r#"{"type":"bytes","logicalType":"decimal","scale":2000000000}"#,
+            "0201",
+            "a scale beyond",
+        ),
+        (
+            r#""Missing""#,
+            "",
+            "schema id 9, which sinkd cannot use: type \"Missing\" is not defined",
+        ),
     ] {
         let problem = field("exact", kind, body).unwrap_err();
         assert!(problem.contains(cause) && problem.contains("schema id 9"), "{problem}");
@@ -106,13 +122,20 @@ fn what_does_not_fit_is_refused_quickly_with_its_cause() {
 
 #[test]
 fn the_id_can_be_in_a_header_and_a_key_can_have_a_schema() {
-    let mut encoder = avro_encoder("key_format = 'avro'\nmetadata = ['key']", &record_of(&[("n", r#""int""#)]), &[]);
+    let mut encoder = avro_encoder(
+        "key_format = 'avro'\nmetadata = ['key']",
+        &record_of(&[("n", r#""int""#)]),
+        &[],
+    );
     let id = framed("");
     let headers: HeaderList = vec![(b"__value_schema_id", Some(&id))];
     let row = encode_with(&mut encoder, Some(&framed("02")), Some(&[4]), &headers);
     assert_eq!(row.unwrap(), "{\"n\":2,\"RECORD_METADATA\":{\"key\":{\"n\":1}}}\n");
     let problem = encode_with(&mut encoder, Some(b"cust-9"), Some(&[4]), &headers).unwrap_err();
-    assert!(problem.starts_with("the key has no schema id") && problem.ends_with("key_format = \"string\""));
+    assert!(
+        problem.starts_with("the key has no schema id")
+            && problem.ends_with("key_format = \"string\"")
+    );
 }
 
 #[test]
@@ -127,7 +150,10 @@ fn a_batch_learns_the_columns_as_its_rows_name_them() {
         assert_eq!(row.unwrap(), format!("{{\"UNITPRICE\":1,{METADATA}}}\n"));
         columns.extend(encoder.take_columns());
     }
-    assert_eq!(*columns[0], [Field { name: "UNITPRICE".into(), shape: Shape::Integer { bits: 32 } }]);
+    assert_eq!(
+        *columns[0],
+        [Field { name: "UNITPRICE".into(), shape: Shape::Integer { bits: 32 } }]
+    );
     assert!(Arc::ptr_eq(&columns[0], &columns[1]));
 
     let mut clashing = avro_encoder("", &record_of(&[("Sku", int), ("sku", int)]), &[]);

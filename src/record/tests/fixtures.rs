@@ -30,7 +30,8 @@ impl Case {
     fn encoder(&self, layout: &str) -> Encoder {
         let id = SchemaId::Number(u32::from_str_radix(&self.value[2..10], 16).unwrap());
         let Self { format, schema, references, .. } = self;
-        let schema = Schema { format: *format, text: schema.clone(), references: references.clone() };
+        let schema =
+            Schema { format: *format, text: schema.clone(), references: references.clone() };
         let settings = format!("format = '{format}'\nlayout = '{layout}'\nmetadata = []");
         testing::encoder_with(&route(&settings), "t", 0, [(id, schema)])
     }
@@ -42,7 +43,11 @@ fn canonical(json: &str) -> String {
     match json.as_bytes()[0] {
         b'{' => {
             let fields: BTreeMap<String, &RawValue> = serde_json::from_str(json).unwrap();
-            format!("{{{}}}", Vec::from_iter(fields.iter().map(|(key, raw)| format!("{key:?}:{}", each(raw)))).join(","))
+            format!(
+                "{{{}}}",
+                Vec::from_iter(fields.iter().map(|(key, raw)| format!("{key:?}:{}", each(raw))))
+                    .join(",")
+            )
         }
         b'[' => {
             let items: Vec<&RawValue> = serde_json::from_str(json).unwrap();
@@ -56,7 +61,8 @@ fn canonical(json: &str) -> String {
             let digits = all.trim_start_matches(['-', '0']);
             let significant = digits.trim_end_matches('0');
             let shift = (digits.len() - significant.len()) as i64 - fraction.len() as i64;
-            let exponent = if digits.is_empty() { 0 } else { exponent.parse::<i64>().unwrap() + shift };
+            let exponent =
+                if digits.is_empty() { 0 } else { exponent.parse::<i64>().unwrap() + shift };
             format!("{sign}{significant}e{exponent}")
         }
         _ => serde_json::from_str::<Value>(json).unwrap().to_string(),
@@ -68,7 +74,8 @@ fn each_decodes_to_what_the_reference_library_read() {
     let cases = Case::all();
     for case in &cases {
         let row = |layout| {
-            let row = encode_with(&mut case.encoder(layout), None, Some(&hex(&case.value)), &Vec::new());
+            let row =
+                encode_with(&mut case.encoder(layout), None, Some(&hex(&case.value)), &Vec::new());
             row.unwrap_or_else(|problem| panic!("{}: {problem}\n{}", case.about, case.schema))
         };
         let Case { about, format, schema, expect, .. } = case;
@@ -79,7 +86,11 @@ fn each_decodes_to_what_the_reference_library_read() {
         let content = canonical(&format!("{{\"RECORD_CONTENT\":{expect}}}"));
         assert_eq!(canonical(&row("variant")), content, "{format}, {about}\n{schema}");
         if expect.starts_with('{') {
-            assert_eq!(canonical(&row("columns")), canonical(expect), "{format}, {about}\n{schema}");
+            assert_eq!(
+                canonical(&row("columns")),
+                canonical(expect),
+                "{format}, {about}\n{schema}"
+            );
         }
     }
     for format in [Format::Avro, Format::Protobuf, Format::JsonSchema] {

@@ -52,7 +52,10 @@ fn an_envelope_gives_its_payload_with_logical_types_decoded() {
 fn a_tombstone_is_a_row_of_metadata_in_every_format() {
     for format in ["json", "connect-json", "avro", "protobuf", "json-schema", "string", "bytes"] {
         let mut encoder = encoder(&format!("format = '{format}'\n{VARIANT}"));
-        assert_eq!(encode_with(&mut encoder, None, None, &Vec::new()).unwrap(), format!("{{{METADATA}}}\n"));
+        assert_eq!(
+            encode_with(&mut encoder, None, None, &Vec::new()).unwrap(),
+            format!("{{{METADATA}}}\n")
+        );
     }
     let empty = encode(&format!("tombstones = 'empty'\n{VARIANT}"), "null").unwrap();
     assert_eq!(empty, format!("{{\"RECORD_CONTENT\":{{}},{METADATA}}}\n"));
@@ -60,7 +63,9 @@ fn a_tombstone_is_a_row_of_metadata_in_every_format() {
 
 #[test]
 fn strings_and_bytes_are_not_parsed() {
-    let content = |format, value: &[u8]| encode(&format!("format = '{format}'\nmetadata = []\n{VARIANT}"), value).unwrap();
+    let content = |format, value: &[u8]| {
+        encode(&format!("format = '{format}'\nmetadata = []\n{VARIANT}"), value).unwrap()
+    };
     assert_eq!(content("string", b"null"), "{\"RECORD_CONTENT\":\"null\"}\n");
     assert_eq!(content("string", b"\xFF"), "{\"RECORD_CONTENT\":{\"base64\":\"/w==\"}}\n");
     assert_eq!(content("bytes", b""), "{\"RECORD_CONTENT\":\"\"}\n");
@@ -93,7 +98,10 @@ fn a_record_in_the_wrong_format_is_told_the_likely_one() {
 
 #[test]
 fn metadata_has_only_the_chosen_fields_and_is_left_out_when_empty() {
-    assert_eq!(metadata("metadata = ['offset', 'key']", Some(b"k"), Vec::new()), json!({"offset": 7, "key": "k"}));
+    assert_eq!(
+        metadata("metadata = ['offset', 'key']", Some(b"k"), Vec::new()),
+        json!({"offset": 7, "key": "k"})
+    );
     for (settings, value, row) in [
         ("metadata = ['key']", r#"{"a":1, "record_metadata":2}"#, "{\"a\":1}\n"),
         ("metadata = []", r#"{"record_metadata":2}"#, "{\"record_metadata\":2}\n"),
@@ -114,13 +122,17 @@ fn typed_metadata_has_all_eight_fields_and_only_strings_in_key_and_headers() {
     assert_eq!(metadata(settings, None, Vec::new()), expected);
     expected["key"] = r#"{"id":5}"#.into();
     expected["headers"] = json!({"a": null, "b": r#"{"base64":"/w=="}"#});
-    assert_eq!(metadata(settings, Some(br#"{"id":5}"#), vec![(b"a", None), (b"b", Some(b"\xFF"))]), expected);
+    assert_eq!(
+        metadata(settings, Some(br#"{"id":5}"#), vec![(b"a", None), (b"b", Some(b"\xFF"))]),
+        expected
+    );
 }
 
 #[test]
 fn headers_can_be_inferred_or_bytes() {
     let headers = |format| {
-        let list: HeaderList = vec![(b"n", Some(b"3")), (b"o", Some(b"{\"a\":true}")), (b"t", Some(b"007"))];
+        let list: HeaderList =
+            vec![(b"n", Some(b"3")), (b"o", Some(b"{\"a\":true}")), (b"t", Some(b"007"))];
         metadata(&format!("header_format = '{format}'"), None, list)["headers"].take()
     };
     assert_eq!(headers("inferred"), json!({"n": 3, "o": {"a": true}, "t": "007"}));
