@@ -44,7 +44,7 @@ impl Encoders {
         Encoder {
             key: decoder(Part::Key, route.key_format),
             value: decoder(Part::Value, route.format),
-            chain: has_transforms.then(|| Chain::new(&route.transforms, topic, partition).into()),
+            chain: has_transforms.then(|| Chain::new(route, topic, partition).into()),
             columns: Columns::new(route),
             content: Content {
                 has_columns: route.layout == Layout::Columns,
