@@ -1,0 +1,194 @@
+//! Converters, as the formats of values, keys and headers.
+
+use super::document::Section::Defaults;
+use super::draft::{Draft, short_class};
+use super::keys::{Keys, Setting};
+use super::registry;
+use crate::config::Format;
+use crate::config::takeover::Connector;
+
+/// Switches of Confluent's converters that change names or shapes, and the defaults that sinkd has.
+const SHAPING: [(&str, bool); 18] = [
+    ("enhanced.avro.schema.support", false),
+    ("scrub.invalid.names", false),
+    ("generalized.sum.type.support", false),
+    ("connect.meta.data", true),
+    ("flatten.singleton.unions", true),
+    ("int.for.enums", false),
+    ("optional.for.nullables", false),
+    ("wrapper.for.nullables", false),
+    ("generate.struct.for.nulls", false),
+    ("flatten.unions", false),
+    ("enhanced.protobuf.schema.support", false),
+    ("generate.index.for.unions", true),
+    ("wrapper.for.raw.primitives", true),
+    ("optional.for.proto2", true),
+    ("use.optional.for.nonrequired", false),
+    ("object.additional.properties", true),
+    ("ignore.default.for.nullables", false),
+    ("use.latest.version", false),
+];
+
+struct Converter {
+    class: Setting,
+    /// Without the converter's prefix.
+    settings: Keys,
+}
+
+impl Converter {
+    /// Its settings come from whichever config names its class.
+    fn take(key: &str, connector: &mut Keys, worker: &mut Keys, draft: &mut Draft) -> Option<Self> {
+        let prefix = format!("{key}.");
+        if let Some(class) = connector.take(key) {
+            let replaced = worker.take_if(|other| other == key || other.starts_with(&prefix));
+            draft.ignore_all(replaced, "the connector has its own converter");
+            return Some(Self { class, settings: connector.take_under(&prefix) });
+        }
+        let stray = connector.take_under(&prefix);
+        draft.ignore_all(stray, "Connect reads it only beside the converter's class");
+        Some(Self { class: worker.take(key)?, settings: worker.take_under(&prefix) })
+    }
+
+    fn format(&mut self, draft: &mut Draft) -> Option<Format> {
+        let class = draft.known(Some(self.class.clone()))?.text;
+        let is_confluent = class.starts_with("io.confluent.") || !class.contains('.');
+        let why = match short_class(&class) {
+            "SnowflakeJsonConverter" => return Some(Format::Json),
+            "JsonConverter" => return Some(self.json(draft)),
+            "StringConverter" => {
+                for key in ["converter.encoding", "deserializer.encoding"] {
+                    draft.choice(self.settings.take(key), &["UTF-8", "UTF8"]);
+                }
+                return Some(Format::String);
+            }
+            "ByteArrayConverter" => return Some(Format::Bytes),
+            "AvroConverter" if is_confluent => return Some(self.shaped(Format::Avro, draft)),
+            "ProtobufConverter" if is_confluent => {
+                return Some(self.shaped(Format::Protobuf, draft));
+            }
+            "JsonSchemaConverter" if is_confluent => {
+                return Some(self.shaped(Format::JsonSchema, draft));
+            }
+            "SnowflakeAvroConverter" => {
+                "renders Avro in a way of its own. With io.confluent.connect.avro.AvroConverter the \
+                 same records are read, but unions, bytes and logical types look different"
+            }
+            "SnowflakeAvroConverterWithoutSchemaRegistry" => {
+                "reads Avro files, each of which can be many rows; sinkd makes one row of a record"
+            }
+            _ => {
+                "is not one that sinkd has: JsonConverter, StringConverter, ByteArrayConverter, \
+                 SnowflakeJsonConverter, and Confluent's for Avro, Protobuf and JSON Schema"
+            }
+        };
+        draft.refuse(&self.class.label, format!("{class:?} {why}"));
+        None
+    }
+
+    fn json(&mut self, draft: &mut Draft) -> Format {
+        if let Some(schema) = self.settings.take("schema.content") {
+            draft.refuse(&schema.label, "sinkd takes a schema only from the record or a registry");
+        }
+        let has_schemas = draft.flag(self.settings.take("schemas.enable")).unwrap_or(true);
+        if has_schemas { Format::ConnectJson } else { Format::Json }
+    }
+
+    fn shaped(&mut self, format: Format, draft: &mut Draft) -> Format {
+        for (key, default) in SHAPING {
+            let Some(switch) = self.settings.take(key) else { continue };
+            if draft.flag(Some(switch.clone())) == Some(!default) {
+                let why = format!(
+                    "it can change the names or shapes of fields, and sinkd writes them as with \
+                     {default}. Remove it if that suits the tables"
+                );
+                draft.refuse(&switch.label, why);
+            }
+        }
+        if let Some(rules) = self.settings.take("rule.executors") {
+            draft.refuse(
+                &rules.label,
+                "sinkd runs no data rules, such as those that decrypt fields",
+            );
+        }
+        format
+    }
+
+    fn leave(self, draft: &mut Draft) {
+        for (key, setting) in self.settings.into_entries() {
+            let why = match key.as_str() {
+                "replace.null.with.default" => "a null stays null, even if its field has a default",
+                _ => "it has no bearing on how records are read",
+            };
+            draft.ignore(&setting, why);
+        }
+    }
+}
+
+pub(super) fn translate(
+    version: Connector,
+    has_columns: bool,
+    connector: &mut Keys,
+    worker: &mut Keys,
+    draft: &mut Draft,
+) {
+    let mut registries = Vec::new();
+    for (key, setting) in [("value.converter", "format"), ("key.converter", "key_format")] {
+        let Some(mut converter) = Converter::take(key, connector, worker, draft) else {
+            if setting == "format" {
+                draft.refuse(key, "neither config names one; give the worker's with --worker");
+            } else {
+                draft.warn("neither config has a key.converter, so keys are taken to be strings");
+                draft.set(Defaults, setting, "string");
+            }
+            continue;
+        };
+        let Some(format) = converter.format(draft) else { continue };
+        draft.set(Defaults, setting, format.to_string());
+        if setting == "format" {
+            judge_values(&converter.class, format, has_columns, draft);
+        }
+        if format.needs_registry() {
+            registries.push(converter.settings.take_if(registry::is_for_access));
+        }
+        converter.leave(draft);
+    }
+    registry::translate(registries, draft);
+    headers(version, connector, worker, draft);
+}
+
+fn judge_values(class: &Setting, format: Format, has_columns: bool, draft: &mut Draft) {
+    if has_columns && matches!(format, Format::String | Format::Bytes) {
+        let why = "its values have no fields, so it needs snowflake.enable.schematization=false";
+        draft.refuse(&class.label, why);
+    }
+    if short_class(&class.text) == "SnowflakeJsonConverter" {
+        draft.warn(
+            "SnowflakeJsonConverter put records that are not JSON in the table's stage. In sinkd \
+             they follow [errors], where \"none\" holds the partition",
+        );
+    }
+}
+
+fn headers(version: Connector, connector: &mut Keys, worker: &mut Keys, draft: &mut Draft) {
+    let keeps_types = version != Connector::V4
+        || draft.flag(connector.take("snowflake.feature.structured.headers")) == Some(true);
+    let guessed = if keeps_types { "inferred" } else { "string" };
+    let Some(mut converter) = Converter::take("header.converter", connector, worker, draft) else {
+        draft.set(Defaults, "header_format", guessed);
+        return;
+    };
+    let format = match short_class(&converter.class.text) {
+        "SimpleHeaderConverter" => guessed,
+        _ => match converter.format(draft) {
+            Some(Format::Json) => guessed,
+            Some(Format::String) => "string",
+            Some(Format::Bytes) => "bytes",
+            Some(_) => {
+                return draft.refuse(&converter.class.label, "sinkd reads no schemas in headers");
+            }
+            None => return,
+        },
+    };
+    draft.set(Defaults, "header_format", format);
+    converter.leave(draft);
+}

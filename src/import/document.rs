@@ -1,0 +1,157 @@
+//! The `sink.toml` being written.
+
+use std::collections::BTreeMap;
+
+use toml_writer::{ToTomlKey, ToTomlValue};
+
+use super::providers::has_reference;
+
+const WIDTH: usize = 100;
+
+/// In the order that they are printed.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Section {
+    Top,
+    Kafka,
+    KafkaClient,
+    KafkaOauth,
+    MskIam,
+    Buffer,
+    Snowflake,
+    SnowflakeOauth,
+    Registry,
+    Defaults,
+    Transform(usize),
+    Route(usize),
+    Errors,
+    Takeover,
+    Http,
+}
+
+impl Section {
+    fn header(self) -> &'static str {
+        match self {
+            Self::Top => "",
+            Self::Kafka => "\n[kafka]\n",
+            Self::KafkaClient => "\n[kafka.client]\n",
+            Self::KafkaOauth => "\n[kafka.oauth]\n",
+            Self::MskIam => "\n[kafka.msk_iam]\n",
+            Self::Buffer => "\n[buffer]\n",
+            Self::Snowflake => "\n[snowflake]\n",
+            Self::SnowflakeOauth => "\n[snowflake.oauth]\n",
+            Self::Registry => "\n[registry]\n",
+            Self::Defaults => "\n[defaults]\n",
+            Self::Transform(_) => "\n[[defaults.transform]]\n",
+            Self::Route(_) => "\n[[route]]\n",
+            Self::Errors => "\n[errors]\n",
+            Self::Takeover => "\n[takeover]\n",
+            Self::Http => "\n[http]\n",
+        }
+    }
+}
+
+#[derive(Clone)]
+pub(super) enum Value {
+    Text(String),
+    /// A number or a flag, which is quoted only if it is a reference.
+    Bare(String),
+    List(Vec<String>),
+    Table(Vec<(String, String)>),
+}
+
+impl From<String> for Value {
+    fn from(text: String) -> Self {
+        Self::Text(text)
+    }
+}
+
+impl From<&str> for Value {
+    fn from(text: &str) -> Self {
+        Self::Text(text.into())
+    }
+}
+
+impl From<bool> for Value {
+    fn from(flag: bool) -> Self {
+        Self::Bare(flag.to_string())
+    }
+}
+
+impl From<u64> for Value {
+    fn from(number: u64) -> Self {
+        Self::Bare(number.to_string())
+    }
+}
+
+impl Value {
+    fn render(&self) -> String {
+        match self {
+            Self::Bare(text) if !has_reference(text) => text.clone(),
+            Self::Text(text) | Self::Bare(text) => text.to_toml_value(),
+            Self::List(items) => items.to_toml_value(),
+            Self::Table(entries) => {
+                let entry = |(key, text): &(String, String)| {
+                    format!("{} = {}", key.to_toml_key(), text.to_toml_value())
+                };
+                format!("{{ {} }}", Vec::from_iter(entries.iter().map(entry)).join(", "))
+            }
+        }
+    }
+}
+
+#[derive(Clone)]
+pub(super) struct Entry {
+    key: String,
+    value: Value,
+    comment: String,
+}
+
+impl Entry {
+    pub fn because(&mut self, comment: &str) {
+        self.comment = comment.into();
+    }
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Document(BTreeMap<Section, Vec<Entry>>);
+
+impl Document {
+    /// Prints the section even if nothing is set in it.
+    pub fn open(&mut self, section: Section) -> &mut Vec<Entry> {
+        self.0.entry(section).or_default()
+    }
+
+    pub fn set(&mut self, section: Section, key: &str, value: Value) -> &mut Entry {
+        let entries = self.open(section);
+        entries.retain(|entry| entry.key != key);
+        entries.push_mut(Entry { key: key.into(), value, comment: String::new() })
+    }
+
+    pub fn render(&self) -> String {
+        let mut text = String::new();
+        for (section, entries) in &self.0 {
+            text += section.header();
+            for Entry { key, value, comment: why } in entries {
+                text += &format!("{}{} = {}\n", comment(why), key.to_toml_key(), value.render());
+            }
+        }
+        text
+    }
+
+    pub fn without(mut self, section: Section) -> Self {
+        self.0.remove(&section);
+        self
+    }
+}
+
+/// Wrapped, with whatever would end a comment taken for a space.
+pub(super) fn comment(text: &str) -> String {
+    let mut lines: Vec<String> = Vec::new();
+    for word in text.split(|c: char| c == ' ' || c.is_control()).filter(|word| !word.is_empty()) {
+        match lines.last_mut().filter(|line| line.len() + word.len() < WIDTH) {
+            Some(line) => *line += &format!(" {word}"),
+            None => lines.push(format!("# {word}")),
+        }
+    }
+    lines.into_iter().map(|line| line + "\n").collect()
+}

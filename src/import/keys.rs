@@ -1,0 +1,66 @@
+//! The settings of one Java config that are yet to be dealt with.
+
+use std::collections::BTreeMap;
+
+/// Has no `Debug`, because the text may be a secret.
+#[derive(Clone)]
+pub(super) struct Setting {
+    /// The key in full, and whose it is, for remarks.
+    pub label: String,
+    /// Trimmed, as Connect trims it.
+    pub text: String,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Keys(BTreeMap<String, Setting>);
+
+impl FromIterator<(String, String)> for Keys {
+    fn from_iter<I: IntoIterator<Item = (String, String)>>(entries: I) -> Self {
+        let setting = |(key, text): (String, String)| {
+            let key = key.trim().to_owned();
+            (key.clone(), Setting { label: key, text: text.trim().to_owned() })
+        };
+        Self(entries.into_iter().map(setting).collect())
+    }
+}
+
+impl Keys {
+    pub(super) fn of_worker(mut self) -> Self {
+        self.0.values_mut().for_each(|setting| setting.label.insert_str(0, "the worker's "));
+        self
+    }
+
+    pub(super) fn get(&self, key: &str) -> Option<&Setting> {
+        self.0.get(key).filter(|setting| !setting.text.is_empty())
+    }
+
+    /// An empty value counts as none.
+    pub(super) fn take(&mut self, key: &str) -> Option<Setting> {
+        self.take_even_empty(key).filter(|setting| !setting.text.is_empty())
+    }
+
+    pub(super) fn take_even_empty(&mut self, key: &str) -> Option<Setting> {
+        self.0.remove(key)
+    }
+
+    /// Those that start with `prefix`, without it.
+    pub(super) fn take_under(&mut self, prefix: &str) -> Self {
+        let found = self.take_if(|key| key.starts_with(prefix)).0.into_iter();
+        Self(found.map(|(key, setting)| (key[prefix.len()..].to_owned(), setting)).collect())
+    }
+
+    pub(super) fn take_if(&mut self, is_wanted: impl Fn(&str) -> bool) -> Self {
+        Self(self.0.extract_if(.., |key, _| is_wanted(key)).collect())
+    }
+
+    /// Returns the settings that those of `other` replace.
+    pub(super) fn overlay(&mut self, other: Self) -> Self {
+        let replaced = self.take_if(|key| other.0.contains_key(key));
+        self.0.extend(other.0);
+        replaced
+    }
+
+    pub(super) fn into_entries(self) -> impl Iterator<Item = (String, Setting)> {
+        self.0.into_iter()
+    }
+}

@@ -1,0 +1,73 @@
+//! Single message transforms and their predicates.
+
+use std::collections::{BTreeMap, HashMap};
+
+use super::document::{Section, Value};
+use super::draft::{Draft, items};
+use super::java_regex;
+use super::keys::Keys;
+use crate::config::Transform;
+
+type Settings = Vec<(String, String)>;
+
+pub(super) fn translate(keys: &mut Keys, draft: &mut Draft) {
+    let mut predicates = HashMap::new();
+    for (alias, own) in listed("predicates", keys, draft) {
+        predicates.insert(alias, settings(own, draft));
+    }
+    for (index, (alias, mut own)) in listed("transforms", keys, draft).into_iter().enumerate() {
+        let (label, section) = (format!("transforms.{alias}"), Section::Transform(index));
+        let predicate = draft.known(own.take("predicate")).map(|name| predicates.get(&name.text));
+        if predicate == Some(None) {
+            draft.refuse(&format!("{label}.predicate"), "it is not one of those in `predicates`");
+            continue;
+        }
+        let (own, predicate) = (settings(own, draft), predicate.flatten());
+        if let Err(why) = check(&own, predicate) {
+            draft.refuse(&label, why);
+        }
+        for (key, text) in own {
+            draft.set(section, &key, text);
+        }
+        if let Some(predicate) = predicate {
+            draft.set(section, "predicate", Value::Table(predicate.clone()));
+        }
+    }
+}
+
+fn check(own: &Settings, predicate: Option<&Settings>) -> Result<(), String> {
+    let split = |settings: &Settings| {
+        let mut settings = BTreeMap::from_iter(settings.iter().cloned());
+        let class = settings.remove("type").ok_or("it or its predicate has no type")?;
+        Ok::<_, String>((class, settings))
+    };
+    let ((class, mut own), predicate) = (split(own)?, predicate.map(split).transpose()?);
+    let negate = own.remove("negate").is_some_and(|flag| flag.eq_ignore_ascii_case("true"));
+    let predicate = predicate.as_ref().map(|(class, settings)| (class.as_str(), settings));
+    Transform::from_settings(&class, &own, predicate, negate).map(drop)
+}
+
+/// The keys of each alias in the list called `kind`.
+fn listed(kind: &str, keys: &mut Keys, draft: &mut Draft) -> Vec<(String, Keys)> {
+    let list = draft.known(keys.take(kind)).map(|list| list.text).unwrap_or_default();
+    let own = |alias: &str| (alias.to_owned(), keys.take_under(&format!("{kind}.{alias}.")));
+    let found = items(&list).map(own).collect();
+    draft.ignore_all(keys.take_under(&format!("{kind}.")), &format!("`{kind}` does not list it"));
+    found
+}
+
+/// With the type first.
+fn settings(keys: Keys, draft: &mut Draft) -> Settings {
+    let mut settings = Settings::new();
+    for (key, setting) in keys.into_entries() {
+        let mut text = draft.text(&setting);
+        if key == "pattern" {
+            match java_regex::translate(&text) {
+                Ok(regex) => text = regex,
+                Err(why) => draft.refuse(&setting.label, why),
+            }
+        }
+        settings.insert(if key == "type" { 0 } else { settings.len() }, (key, text));
+    }
+    settings
+}
