@@ -1,7 +1,52 @@
-use super::Compiled;
-use crate::config::Types;
-use crate::registry::Schema;
+//! JSON Schema. The body is JSON already and is not validated: the schema gives the columns'
+//! types, and says which values are Connect's logical types. `docs/protobuf.md` has the mapping.
 
-pub(super) fn compile(_: &Schema, _: Types) -> Result<Box<dyn Compiled>, String> {
-    unimplemented!()
+mod documents;
+mod facts;
+mod graph;
+mod rewrite;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+
+use super::{Compiled, Output, Plan};
+use crate::config::Types;
+use crate::record::Shape;
+use crate::record::json::Kind;
+use crate::registry::Schema;
+use documents::Documents;
+use graph::Graph;
+
+pub(super) fn compile(schema: &Schema, types: Types) -> Result<Box<dyn Compiled>, String> {
+    let graph = Graph::new(&Documents::parse(schema)?, types);
+    Ok(Box::new(Arc::new(Root { shape: graph.shape(), graph, types })))
+}
+
+struct Root {
+    graph: Graph,
+    shape: Shape,
+    types: Types,
+}
+
+impl Compiled for Arc<Root> {
+    fn plan(&self, _: &[u32]) -> Result<Arc<dyn Plan>, String> {
+        Ok(self.clone())
+    }
+}
+
+impl Plan for Root {
+    fn shape(&self) -> &Shape {
+        &self.shape
+    }
+
+    fn decode(&self, body: &[u8], output: &mut Output) -> Result<(), String> {
+        let document = output.scanner.scan(body, false)?;
+        if self.graph.nodes[0].rewrites && document.kind != Kind::Null {
+            rewrite::copy(body, &self.graph, self.types, output)?;
+        } else {
+            document.write(output.json);
+        }
+        output.check_length()
+    }
 }
