@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use reqwest::header::ACCEPT;
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
@@ -130,8 +131,10 @@ fn seconds(value: &Value) -> Option<u64> {
     value.as_f64().or_else(|| value.as_str()?.parse().ok()).map(|seconds| seconds as u64)
 }
 
+/// Whoever is shown the token checks it, so its algorithm is no matter here.
 fn claim(token: &str, name: &str) -> Option<u64> {
-    seconds(&jsonwebtoken::dangerous::insecure_decode_claims::<Value>(token).ok()?[name])
+    let claims = BASE64_URL_SAFE_NO_PAD.decode(token.split('.').nth(1)?).ok()?;
+    seconds(&serde_json::from_slice::<Value>(&claims).ok()?[name])
 }
 
 /// What is left of a JWT's life, by this machine's clock.

@@ -1,4 +1,4 @@
-//! Logging in to Snowflake and to Kafka.
+//! Logging in to Snowflake with a key or a token file. `security` has the other credentials.
 
 use std::path::Path;
 use std::process::Command;
@@ -6,7 +6,7 @@ use std::process::Command;
 use serde_json::json;
 
 use crate::support::emulator::Emulator;
-use crate::support::kafka::{Kafka, free_port};
+use crate::support::kafka::Kafka;
 use crate::support::{Rig, wait_eq, wait_until};
 
 #[test]
@@ -123,39 +123,4 @@ fn keys_that_openssl_writes_load_with_its_fingerprint() {
         let (found, output) = rig.check();
         assert!(found == Some(code) && output.contains(expected), "{form}: {output}");
     }
-}
-
-#[test]
-#[ignore = "needs Apache Kafka"]
-fn kafka_is_read_over_tls_with_sasl() {
-    let (dir, secure_port) = (tempfile::tempdir().unwrap(), free_port());
-    let made = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
-    let (store, ca) = (dir.path().join("store.pem"), dir.path().join("ca.pem"));
-    std::fs::write(&store, made.signing_key.serialize_pem() + &made.cert.pem()).unwrap();
-    std::fs::write(&ca, made.cert.pem()).unwrap();
-    let mut rig = Rig::new(Kafka::private(|port, controller| {
-        vec![
-            format!("listeners=PLAINTEXT://127.0.0.1:{port},CONTROLLER://127.0.0.1:{controller},SASL_SSL://127.0.0.1:{secure_port}"),
-            "listener.security.protocol.map=PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,SASL_SSL:SASL_SSL".into(),
-format!("ssl.keystore.type=PEM\nssl.keystore.location={}\nsasl.enabled.mechanisms=PLAIN", store.display()),
-            "listener.name.sasl_ssl.plain.sasl.jaas.config=org.apache.kafka.common.security.plain.PlainLoginModule required user_sinkd=\"hunter2\";".into(),
-        ]
-    }));
-    let topic = rig.topic(1);
-    rig.kafka.produce(&topic, 0..1, 0..5);
-    rig.set(&format!(
-        "kafka.brokers = '127.0.0.1:{secure_port}'\nkafka.client.security.protocol = 'SASL_SSL'\nkafka.client.ssl.ca.location = {ca:?}
-         kafka.client.sasl.mechanism = 'PLAIN'\nkafka.client.sasl.username = 'sinkd'\nkafka.client.sasl.password = 'hunter2'"
-    ));
-    let sink = rig.start();
-    rig.expect_exactly(&topic, 0..5);
-    assert!(!sink.log().contains("hunter2"));
-
-    let (code, output) = rig.set("kafka.client.sasl.password = 'hunter3'").check();
-    assert!(
-        code == Some(1)
-            && output.contains("Invalid username or password")
-            && !output.contains("hunter3"),
-        "{output}"
-    );
 }

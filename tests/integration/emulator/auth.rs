@@ -118,3 +118,49 @@ fn scoped_tokens_expire_with_time() {
     let rig = Rig::start(&["--token-lifetime", "1s"]);
     wait_until(|| rig.insert("T", &["{}"]).status == 401);
 }
+
+#[test]
+fn a_programmatic_token_is_exchanged_only_as_what_it_is() {
+    let rig = Rig::start(&["--programmatic-token", "pat"]);
+    let exchange = |header: &str, subject_type: &str, subject: &str| {
+        let request = rig.emulator.request(Method::POST, "/oauth/token").bearer_auth("pat");
+        send(request.header("x-snowflake-authorization-token-type", header).form(&[
+            ("grant_type", "urn:ietf:params:oauth:grant-type:token-exchange"),
+            ("scope", "127.0.0.1"),
+            ("subject_token_type", subject_type),
+            ("subject_token", subject),
+        ]))
+    };
+    let (header, own) = ("PROGRAMMATIC_ACCESS_TOKEN", "programmatic_access_token");
+    let oauth = "urn:ietf:params:oauth:token-type:access_token";
+    exchange(header, own, "pat").ok();
+    exchange(header, own, "other").refused(400, "subject_token must be");
+    exchange(header, oauth, "pat").refused(400, "subject_token_type must be");
+    exchange("OAUTH", oauth, "pat").refused(401, "unknown OAuth token");
+}
+
+#[test]
+fn a_single_use_refresh_token_voids_what_came_before() {
+    let rig = Rig::start(&[
+        "--oauth-client",
+        "a:b",
+        "--refresh-token",
+        "r",
+        "--single-use-refresh-tokens",
+    ]);
+    let refresh = |token: &serde_json::Value| {
+        let request = rig.emulator.request(Method::POST, "/oauth/token-request");
+        let form = [("grant_type", "refresh_token"), ("refresh_token", token.as_str().unwrap())];
+        send(request.basic_auth("a", Some("b")).form(&form))
+    };
+    let log_in = |token: &serde_json::Value| {
+        let request = rig.emulator.request(Method::GET, "/v2/streaming/hostname");
+        let request = request.header("x-snowflake-authorization-token-type", "OAUTH");
+        send(request.bearer_auth(token.as_str().unwrap())).status
+    };
+    let first = refresh(&json!("r")).ok();
+    assert_eq!(log_in(&first["access_token"]), 200);
+    let second = refresh(&first["refresh_token"]).ok();
+    assert_eq!([&first, &second].map(|reply| log_in(&reply["access_token"])), [401, 200]);
+    assert_eq!(refresh(&first["refresh_token"]).status, 400);
+}
