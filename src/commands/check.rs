@@ -2,6 +2,7 @@
 
 use std::io::Write;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use crate::config::{Config, ConfigError, SnowflakeOnly};
 use crate::daemon::preflight::{self, Verdict};
@@ -15,6 +16,15 @@ pub(super) struct Args {
     /// Try only the login and this pipe, as `loadgen --to snowflake` needs. Reads only [snowflake]
     #[arg(long, value_name = "PIPE")]
     pipe_name: Option<String>,
+
+    /// Instead, test what sinkd assumes of Snowflake, with rows in scratch tables that are dropped
+    /// afterwards. Takes about a minute. Reads only [snowflake]
+    #[arg(long, conflicts_with = "pipe_name")]
+    live: bool,
+
+    /// How long --live waits for each row or status [default: 45s]
+    #[arg(long, value_name = "TIME", requires = "live", value_parser = humantime::parse_duration)]
+    wait: Option<Duration>,
 }
 
 pub(super) async fn run(args: Args) -> anyhow::Result<()> {
@@ -25,7 +35,11 @@ pub(super) async fn run(args: Args) -> anyhow::Result<()> {
         // A reader that has gone away does not change the exit code.
         let _ = writeln!(std::io::stdout(), "{verdict:<4}  {finding}");
     };
-    if let Some(name) = &args.pipe_name {
+    if args.live {
+        let config = SnowflakeOnly::load(&args.config)?;
+        let wait = args.wait.unwrap_or(Duration::from_secs(45));
+        crate::live::run(&config, wait, super::stop_requested()?, &mut print).await;
+    } else if let Some(name) = &args.pipe_name {
         let config = SnowflakeOnly::load(&args.config)?;
         preflight::run_for_pipe(&config, &config.pipe(name)?, &mut print).await;
     } else {

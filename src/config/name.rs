@@ -100,6 +100,13 @@ pub(crate) struct Object {
     pub name: Name,
 }
 
+impl Object {
+    /// Safe in SQL even where a name is a keyword.
+    pub fn quoted(&self) -> String {
+        [&self.database, &self.schema, &self.name].map(Name::quoted).join(".")
+    }
+}
+
 impl fmt::Display for Object {
     fn fmt(&self, to: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(to, "{}.{}.{}", self.database, self.schema, self.name)

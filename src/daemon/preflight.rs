@@ -7,8 +7,10 @@ use std::sync::Arc;
 
 use anyhow::Context;
 
-use crate::config::{self, Assignor, Config, ConfigError, Route, SnowflakeOnly, Target};
-use crate::destination::table::{judge, not_recreated, pipe_advice};
+use crate::config::{self, Assignor, Config, ConfigError, Route, SnowflakeOnly, TableType, Target};
+use crate::destination::table::{
+    creation, judge, judge_metadata, metadata_is_in_doubt, pipe_advice,
+};
 use crate::kafka::{
     Admin, Catalog, DeadLetterProducer, ErrorCode, Member, TopicPartition, describe_error,
     table_is_new,
@@ -16,10 +18,13 @@ use crate::kafka::{
 use crate::memory::{Budget, Shares};
 use crate::observe::idle_tasks_advice;
 use crate::partition::Checkpoint;
-use crate::snowflake::{Client, ELASTIC, create_table_statement};
+use crate::registry::Registry;
+use crate::snowflake::{Client, ELASTIC};
 
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 pub(crate) enum Verdict {
+    /// Cannot be tried.
+    Skipped,
     Passed,
     Doubtful,
     Failed,
@@ -30,6 +35,7 @@ pub(crate) enum Verdict {
 impl fmt::Display for Verdict {
     fn fmt(&self, to: &mut fmt::Formatter<'_>) -> fmt::Result {
         to.pad(match self {
+            Self::Skipped => "skip",
             Self::Passed => "ok",
             Self::Doubtful => "warn",
             Self::Failed | Self::Misconfigured => "FAIL",
@@ -37,7 +43,7 @@ impl fmt::Display for Verdict {
     }
 }
 
-type Report<'a> = &'a mut dyn FnMut(Verdict, String);
+pub(crate) type Report<'a> = &'a mut dyn FnMut(Verdict, String);
 
 struct Cluster {
     catalog: Catalog,
@@ -54,6 +60,9 @@ pub(crate) async fn run(config: Arc<Config>, report: Report<'_>) {
         report(verdict, format!("{error:#}"));
     });
     let cluster = cluster.ok();
+    if let Some(settings) = &config.registry {
+        check_registry(settings, report).await;
+    }
     let client = check_login(&config.snowflake, report).await;
 
     // Without Kafka, the listed topics can still be followed to their tables.
@@ -74,8 +83,8 @@ pub(crate) async fn run(config: Arc<Config>, report: Report<'_>) {
         };
         let through = if matches!(route.target, Target::Pipe { .. }) { "pipe " } else { "" };
         let mapping = format!(
-            "{topic} → {through}{} ({}, {})",
-            route.target, route.destination, route.layout
+            "{} topic {topic} → {through}{} ({}, {})",
+            route.format, route.target, route.destination, route.layout
         );
         let Some(client) = &client else {
             report(Verdict::Doubtful, format!("{mapping}: not tried"));
@@ -211,7 +220,20 @@ fn sizing_warnings(config: &Config, topics: &[usize]) -> Vec<String> {
     warnings
 }
 
-async fn check_login(settings: &config::Snowflake, report: Report<'_>) -> Option<Client> {
+async fn check_registry(settings: &config::Registry, report: Report<'_>) {
+    match Registry::new(settings) {
+        Ok(registry) => match registry.probe().await {
+            Ok(description) => report(Verdict::Passed, description),
+            Err(problem) => report(Verdict::Failed, problem),
+        },
+        Err(error) => report(Verdict::Misconfigured, error.0),
+    }
+}
+
+pub(crate) async fn check_login(
+    settings: &config::Snowflake,
+    report: Report<'_>,
+) -> Option<Client> {
     let client =
         Client::new(settings).map_err(|error| report(Verdict::Misconfigured, error.0)).ok()?;
     report(Verdict::Passed, format!("credential for {}", client.describe_login()));
@@ -226,17 +248,27 @@ async fn check_target(
     client: &Client,
     route: &Route,
     is_new: bool,
-) -> Result<(&'static str, Vec<String>), String> {
+) -> Result<(String, Vec<String>), String> {
     let mut properties = None;
     if let Some(table) = route.target.table().filter(|_| config.snowflake.create_tables) {
         properties = client
             .find_table(table)
             .await
             .map_err(|error| format!("cannot look up the table: {error}"))?;
-        if properties.is_none() && is_new {
-            return Ok(("will be created", Vec::new()));
-        } else if properties.is_none() {
-            return Err(not_recreated(route, &create_table_statement(table, route.layout)));
+        let Some(properties) = properties else {
+            let statement = creation(route, table, is_new)?;
+            // The user's own clauses are in it, and only running it would test them.
+            let how = if route.table_type == TableType::Standard {
+                String::new()
+            } else {
+                format!(" with {statement}")
+            };
+            return Ok((format!("will be created{how}"), Vec::new()));
+        };
+        if metadata_is_in_doubt(route, properties) {
+            let columns = client.describe_table(table).await;
+            let columns = columns.map_err(|error| format!("cannot read its columns: {error}"))?;
+            judge_metadata(route, table, properties, &columns)?;
         }
     }
     let unusable = |error| {
@@ -245,5 +277,5 @@ async fn check_target(
         )
     };
     client.touch_pipe(&route.target).await.map_err(unusable)?;
-    Ok(("exists", judge(config, route, properties)?))
+    Ok(("exists".into(), judge(config, route, properties)?))
 }

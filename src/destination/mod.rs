@@ -3,6 +3,7 @@
 //! A destination is one async function, run once for each epoch of each partition and cancelled
 //! when the epoch ends. It talks to the partition through a [`Stream`].
 
+mod columns;
 mod dead_letter;
 mod elastic;
 mod lane;
@@ -14,13 +15,14 @@ pub(crate) mod table;
 use std::convert::Infallible;
 use std::sync::Arc;
 
-use futures_util::future::BoxFuture;
+use futures_util::future::{BoxFuture, OptionFuture};
 use tokio::runtime::Handle;
 
 use crate::config::{Config, ConfigError, DestinationKind, Route, Target};
 use crate::observe::{Status, metrics};
 use crate::partition::{Event, Origin};
 use crate::snowflake::Client;
+use columns::Columns;
 use dead_letter::DeadLetters;
 pub(crate) use dead_letter::letter_origin;
 use elastic::Elastic;
@@ -51,10 +53,12 @@ struct Snowflake {
     client: Arc<Client>,
     status: Arc<Status>,
     tables: Tables,
+    columns: Columns,
 }
 
 pub(crate) struct Destinations {
     runtime: Handle,
+    snowflake: Arc<Snowflake>,
     elastic: Arc<Elastic>,
     named: Arc<Named>,
     dead_letters: Option<Arc<DeadLetters>>,
@@ -72,13 +76,15 @@ impl Destinations {
             client: client.clone(),
             status: status.clone(),
             tables: Tables::default(),
+            columns: Columns::default(),
         });
         let dead_letters =
             config.errors.dead_letters().map(|topic| DeadLetters::new(config, topic));
         Ok(Self {
             runtime: Handle::current(),
             elastic: Arc::new(Elastic::new(snowflake.clone())),
-            named: Arc::new(Named::new(snowflake)),
+            named: Arc::new(Named::new(snowflake.clone())),
+            snowflake,
             dead_letters: dead_letters.transpose()?.map(Arc::new),
         })
     }
@@ -98,7 +104,7 @@ impl Destinations {
             DestinationKind::Elastic => self.elastic.clone(),
             DestinationKind::Named => self.named.clone(),
         };
-        let dead_letters = self.dead_letters.clone();
+        let (snowflake, dead_letters) = (self.snowflake.clone(), self.dead_letters.clone());
         StreamHandle::spawn(
             &self.runtime,
             source,
@@ -106,15 +112,13 @@ impl Destinations {
             receipts,
             async move |mut stream: Stream| {
                 let receipts = stream.receipts.clone();
-                let Err(stop) = match dead_letters {
-                    None => destination.serve(stream).await,
-                    Some(dead_letters) => {
-                        let screen = Box::pin(dead_letters.screen(&mut stream));
-                        tokio::select! {
-                            ended = screen => ended,
-                            ended = destination.serve(stream) => ended,
-                        }
-                    }
+                // Columns come first, so that waiting for them repeats no dead letter.
+                let columns = columns::screen(snowflake, &mut stream).map(Box::pin);
+                let letters = dead_letters.map(|letters| Box::pin(letters.screen(&mut stream)));
+                let Err(stop) = tokio::select! {
+                    Some(ended) = OptionFuture::from(columns) => ended,
+                    Some(ended) = OptionFuture::from(letters) => ended,
+                    ended = destination.serve(stream) => ended,
                 };
                 receipts.send(Event::from(stop));
             },

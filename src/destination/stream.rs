@@ -1,7 +1,7 @@
 //! The link between one epoch of a partition and its destination.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use tokio::runtime::Handle;
@@ -88,12 +88,15 @@ pub(super) struct Stream {
     pub receipts: Receipts,
     /// In order. Their bytes are bounded by the memory budget.
     pub batches: mpsc::UnboundedReceiver<Batch>,
+    /// A channel is opened only after this.
+    pub claimed_at: Arc<OnceLock<Instant>>,
     claim: oneshot::Receiver<Claim>,
 }
 
 impl Stream {
     /// Says that the table is usable, and waits for the partition to commit its position.
     pub async fn claim(&mut self, resume_at: Option<i64>) -> Result<Claim, Stop> {
+        self.claimed_at.get_or_init(Instant::now);
         self.receipts.send(Event::Prepared { resume_at });
         (&mut self.claim).await.map_err(|_| closed())
     }
@@ -131,7 +134,14 @@ impl StreamHandle {
         let (claim_sender, claim) = oneshot::channel();
         let closed = receipts.closed.clone();
         let running = runtime
-            .spawn(serve(Stream { source, origin, receipts, batches, claim }))
+            .spawn(serve(Stream {
+                source,
+                origin,
+                receipts,
+                batches,
+                claimed_at: Arc::default(),
+                claim,
+            }))
             .abort_handle();
         Self { batches: batch_sender, claim: Some(claim_sender), closed, running }
     }

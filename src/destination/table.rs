@@ -1,17 +1,21 @@
 //! Whether a table may be written to, creating it at a pipeline's first start.
 
+mod metadata;
+
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use super::columns::typed_table;
 use super::retry::Retry;
 use super::{Snowflake, Stop, Stream};
-use crate::config::{Config, DestinationKind, Layout, Route, Target, Tolerance};
+use crate::config::{Config, DestinationKind, Layout, Object, Route, TableType, Target, Tolerance};
 use crate::observe::warn_sparingly;
 use crate::snowflake::{Error, TableProperties, create_table_statement};
+pub(crate) use metadata::{judge_metadata, metadata_is_in_doubt};
 
 /// Partitions that start together share one look at their table.
-const SHARED_FOR: Duration = Duration::from_secs(1);
+pub(super) const SHARED_FOR: Duration = Duration::from_secs(1);
 
 type Look = Arc<tokio::sync::Mutex<Option<(Instant, Result<(), Stop>)>>>;
 
@@ -49,16 +53,23 @@ impl Snowflake {
             let find = || self.retry(target).until_answered(|| self.client.find_table(table));
             properties = find().await.map_err(failed)?;
             if properties.is_none() {
-                let statement = create_table_statement(table, route.layout);
-                if !stream.origin.table_is_new {
-                    return Err(Stop::Hold(not_recreated(route, &statement)));
-                }
+                let statement =
+                    creation(route, table, stream.origin.table_is_new).map_err(Stop::Hold)?;
                 self.retry(target)
                     .until_answered(|| self.client.execute(&statement))
                     .await
                     .map_err(failed)?;
                 tracing::info!("created table {table}");
                 properties = find().await.map_err(failed)?;
+            }
+            if let Some(properties) = properties {
+                let is_in_doubt = metadata_is_in_doubt(route, properties);
+                if is_in_doubt || typed_table(&self.config, route).is_some() {
+                    let columns = self.read_columns(table, route, properties).await?;
+                    if is_in_doubt {
+                        judge_metadata(route, table, properties, &columns).map_err(Stop::Hold)?;
+                    }
+                }
             }
         }
         let touched = self.retry(target).until_answered(|| self.client.touch_pipe(target)).await;
@@ -81,12 +92,20 @@ pub(crate) fn pipe_advice(error: &Error) -> &'static str {
     }
 }
 
-pub(crate) fn not_recreated(route: &Route, statement: &str) -> String {
-    format!(
-        "{} is missing, or hidden from the role, and offsets were already committed for it, so \
-         sinkd will not replace it. Restore it, or start an empty one with: {statement}",
-        route.target
-    )
+/// The statement that creates a missing table, or the reason not to run it.
+pub(crate) fn creation(route: &Route, table: &Object, is_new: bool) -> Result<String, String> {
+    let statement = create_table_statement(table, route);
+    match &route.target {
+        Target::Pipe { pipe, .. } => Err(format!(
+            "{table} is missing, or hidden from the role, and sinkd cannot know the columns that \
+             pipe {pipe} fills. Create the table and the pipe, or correct `table` on the route"
+        )),
+        Target::Table(_) if is_new => Ok(statement),
+        Target::Table(_) => Err(format!(
+            "{table} is missing, or hidden from the role, and offsets were already committed for it, so \
+             sinkd will not replace it. Restore it, or start an empty one with: {statement}"
+        )),
+    }
 }
 
 /// Warnings about a table's settings, or the reason not to write to it.
@@ -99,7 +118,8 @@ pub(crate) fn judge(
         .target
         .table()
         .map_or_else(|| format!("<the table of {}>", route.target), ToString::to_string);
-    let turn_on = format!("ALTER TABLE {name} SET ERROR_LOGGING = TRUE");
+    let kind = table.map_or("TABLE", TableProperties::kind);
+    let turn_on = format!("ALTER {kind} {name} SET ERROR_LOGGING = TRUE");
     let must_log = route.destination == DestinationKind::Elastic
         && config.errors.tolerance == Tolerance::None
         && !config.errors.allow_unlogged_rejections;
@@ -120,12 +140,18 @@ pub(crate) fn judge(
              kept. To be sure, run {turn_on}"
         )),
     }
+    if route.table_type != TableType::Standard && table.is_some_and(|table| !table.is_iceberg) {
+        warnings.push(format!(
+            "{name} is not an Iceberg table, despite table_type = \"{}\"; it is used as it is",
+            route.table_type
+        ));
+    }
     let matches_columns =
         route.layout == Layout::Columns && matches!(route.target, Target::Table(_));
     if matches_columns && table.and_then(|table| table.evolves) == Some(false) {
         warnings.push(format!(
             "{name} has no schema evolution, so fields without a column are discarded. To keep \
-             them, run ALTER TABLE {name} SET ENABLE_SCHEMA_EVOLUTION = TRUE"
+             them, run ALTER {kind} {name} SET ENABLE_SCHEMA_EVOLUTION = TRUE"
         ));
     }
     Ok(warnings)

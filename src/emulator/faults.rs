@@ -1,15 +1,19 @@
 //! Rules that make the emulator misbehave on cue. This file picks a rule; `http` carries it out.
 
+mod quirk;
+
 use std::sync::Arc;
 use std::time::Duration;
 
 use axum::http::StatusCode;
 use parking_lot::Mutex;
 use serde::{Deserialize, Deserializer, de};
+use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use super::names::ObjectName;
 use super::stats::Stats;
+pub(super) use quirk::{Quirk, Quirks};
 
 /// Where a rule applies.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
@@ -54,6 +58,20 @@ pub(super) struct Rule {
     probability: Option<f64>,
     table: Option<String>,
     channel: Option<String>,
+    /// How the statement starts.
+    statement: Option<String>,
+}
+
+/// What can be added to the faults.
+pub(super) enum Entry {
+    Rule(Rule),
+    Quirk(Quirk),
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct QuirkEntry {
+    quirk: Quirk,
 }
 
 fn duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Duration>, D::Error> {
@@ -63,14 +81,18 @@ fn duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Duratio
 
 impl Rule {
     /// Refuses rules that could never do what they say: a test would pass without its fault.
-    pub(super) fn parse(json: &[u8]) -> Result<Self, String> {
+    pub(super) fn parse(json: &[u8]) -> Result<Entry, String> {
+        if serde_json::from_slice::<Value>(json).is_ok_and(|entry| entry.get("quirk").is_some()) {
+            let entry = serde_json::from_slice(json).map_err(|error| error.to_string());
+            return entry.map(|QuirkEntry { quirk }| Entry::Quirk(quirk));
+        }
         let mut deserializer = serde_json::Deserializer::from_slice(json);
         let rule: Self = serde_path_to_error::deserialize(&mut deserializer)
             .map_err(|error| error.to_string())?;
         deserializer.end().map_err(|error| error.to_string())?;
         match rule.mistake() {
             Some(mistake) => Err(mistake.to_owned()),
-            None => Ok(rule),
+            None => Ok(Entry::Rule(rule)),
         }
     }
 
@@ -113,6 +135,7 @@ impl Rule {
                 self.probability.is_some_and(|chance| !(0.0..=1.0).contains(&chance)),
                 "`probability` must be from 0 to 1",
             ),
+            (self.statement.is_some() && self.on != Point::Sql, "`statement` works only on `sql`"),
             (self.times == Some(0), "`times` must be at least 1"),
             (
                 self.table.is_some() && matches!(self.on, Point::Token | Point::Hostname),
@@ -142,7 +165,12 @@ impl Rule {
         };
         let is_channel =
             |wanted: &String| event.channels.iter().any(|name| wanted.eq_ignore_ascii_case(name));
+        let is_statement = |start: &String| {
+            let found = event.statement.trim_start().get(..start.len());
+            found.is_some_and(|found| found.eq_ignore_ascii_case(start))
+        };
         self.on == event.point
+            && self.statement.as_ref().is_none_or(is_statement)
             && self.table.as_ref().is_none_or(is_table)
             && self.channel.as_ref().is_none_or(is_channel)
     }
@@ -166,11 +194,12 @@ pub(super) struct Event<'a> {
     pub(super) point: Point,
     pub(super) table: Option<&'a ObjectName>,
     pub(super) channels: &'a [String],
+    pub(super) statement: &'a str,
 }
 
 impl Event<'_> {
     pub(super) fn at(point: Point) -> Self {
-        Self { point, table: None, channels: &[] }
+        Self { point, table: None, channels: &[], statement: "" }
     }
 }
 
@@ -189,6 +218,7 @@ pub(super) struct Faults {
 #[derive(Default)]
 struct Script {
     rules: Vec<Rule>,
+    quirks: Quirks,
     released: CancellationToken,
 }
 
@@ -197,8 +227,15 @@ impl Faults {
         Self { script: Mutex::default(), stats }
     }
 
-    pub(super) fn add(&self, rule: Rule) {
-        self.script.lock().rules.push(rule);
+    pub(super) fn add(&self, entry: Entry) {
+        match entry {
+            Entry::Rule(rule) => self.script.lock().rules.push(rule),
+            Entry::Quirk(quirk) => self.script.lock().quirks.add(quirk),
+        }
+    }
+
+    pub(super) fn quirks(&self) -> Quirks {
+        self.script.lock().quirks
     }
 
     /// Lets the requests that are parked now go on. The rules stay.

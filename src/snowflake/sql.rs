@@ -1,4 +1,6 @@
-//! The SQL API, and the few statements that sinkd sends through it.
+//! The SQL API.
+
+pub(crate) mod tables;
 
 use std::io::Read;
 use std::time::{Duration, Instant};
@@ -10,7 +12,8 @@ use serde_json::json;
 use uuid::Uuid;
 
 use super::{Client, Error, MAX_REPLY_BYTES, Reply, authorise, send};
-use crate::config::{Layout, Object};
+use crate::config::Object;
+pub(crate) use tables::{TableProperties, create_table_statement};
 
 const STATEMENT_TIMEOUT: Duration = Duration::from_secs(120);
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
@@ -48,35 +51,6 @@ impl ResultSet {
     }
 }
 
-/// `None` where Snowflake did not say.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct TableProperties {
-    pub logs_errors: Option<bool>,
-    pub evolves: Option<bool>,
-}
-
-pub(crate) fn create_table_statement(table: &Object, layout: Layout) -> String {
-    let content = if layout == Layout::Variant { ", RECORD_CONTENT VARIANT" } else { "" };
-    format!(
-        "CREATE TABLE IF NOT EXISTS {}.{} (RECORD_METADATA VARIANT{content}) \
-         ENABLE_SCHEMA_EVOLUTION = TRUE ERROR_LOGGING = TRUE",
-        schema_of(table),
-        table.name.quoted()
-    )
-}
-
-fn schema_of(table: &Object) -> String {
-    format!("{}.{}", table.database.quoted(), table.schema.quoted())
-}
-
-fn switch(text: &str) -> Option<bool> {
-    match text.to_ascii_uppercase().as_str() {
-        "Y" | "YES" | "ON" | "TRUE" => Some(true),
-        "N" | "NO" | "OFF" | "FALSE" => Some(false),
-        _ => None,
-    }
-}
-
 /// Every part of a result but the first comes gzipped, asked for or not.
 fn decompressed(reply: Reply) -> Result<Reply, Error> {
     if !reply.body.starts_with(&[0x1F, 0x8B]) {
@@ -90,21 +64,6 @@ fn decompressed(reply: Reply) -> Result<Reply, Error> {
 }
 
 impl Client {
-    /// `None` if there is no such table, or the role can't see it. Needs no warehouse.
-    pub async fn find_table(&self, table: &Object) -> Result<Option<TableProperties>, Error> {
-        // `_` matches any character, which spares the pattern all escaping.
-        let pattern = table.name.as_str().replace(|c: char| !c.is_ascii_alphanumeric(), "_");
-        let found = self
-            .execute(&format!("SHOW TABLES LIKE '{pattern}' IN SCHEMA {}", schema_of(table)))
-            .await?;
-        let row =
-            found.data.iter().find(|row| found.cell(row, "name") == Some(table.name.as_str()));
-        Ok(row.map(|row| TableProperties {
-            logs_errors: found.cell(row, "error_logging").and_then(switch),
-            evolves: found.cell(row, "enable_schema_evolution").and_then(switch),
-        }))
-    }
-
     /// Only for statements that are safe to repeat, and whose whole result fits in memory.
     pub async fn execute(&self, statement: &str) -> Result<ResultSet, Error> {
         self.execute_within(statement, STATEMENT_TIMEOUT).await

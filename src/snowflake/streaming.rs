@@ -179,6 +179,12 @@ impl Client {
         self.call(Method::PUT, false, &path, build).await?.json()
     }
 
+    /// Its offset token goes with it.
+    pub async fn drop_channel(&self, target: &Target, channel: &str) -> Result<(), Error> {
+        let path = pipe_path(target, "", &["channels", channel]);
+        self.call(Method::DELETE, false, &path, |request| request).await.map(drop)
+    }
+
     /// Names are case-sensitive here, and unknown ones are left out.
     pub async fn channel_statuses(
         &self,

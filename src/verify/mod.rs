@@ -31,6 +31,9 @@ pub(crate) struct Options {
 /// Fails if anything is missing or can't be compared, or a named route has duplicates.
 pub(crate) async fn verify(pipeline: &Pipeline, options: Options) -> anyhow::Result<()> {
     let standings = pipeline.standings().await?;
+    for standing in &standings {
+        table::table_of(&standing.name.topic, &standing.route)?;
+    }
     let asked = options.span.ranges(pipeline, &standings)?;
     let group = &pipeline.config.kafka.group;
     let mut findings: Vec<_> = standings

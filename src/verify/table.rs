@@ -5,11 +5,30 @@ use std::ops::Range;
 use anyhow::{Context, ensure};
 
 use super::window::Window;
-use crate::config::{ConfigError, Object};
+use crate::config::{ConfigError, MetadataField, Object, Route};
 use crate::offsets::{Pipeline, Standing, persistently};
 
 /// At up to 60 bytes each, a result stays well inside the client's 16 MiB.
 const RUNS_PER_QUERY: usize = 100_000;
+
+/// The table to query, if its rows say which record each came from.
+pub(super) fn table_of<'a>(topic: &str, route: &'a Route) -> Result<&'a Object, ConfigError> {
+    let needed = [MetadataField::Topic, MetadataField::Partition, MetadataField::Offset];
+    let lacking = needed.iter().filter(|field| !route.metadata.has(**field));
+    let lacking: Vec<_> = lacking.map(ToString::to_string).collect();
+    if !lacking.is_empty() {
+        return Err(ConfigError(format!(
+            "the rows of topic {topic} cannot be matched to its records, as `metadata` on its route \
+             lacks {}. Add that for later rows, or leave the topic out with --topic",
+            lacking.join(", ")
+        )));
+    }
+    route.target.table().ok_or_else(|| {
+        ConfigError(format!(
+            "topic {topic} goes through a pipe, and its table is not known; add `table` to its route"
+        ))
+    })
+}
 
 /// Marks the records that have rows. The partitions are of one topic, and in order.
 pub(super) async fn find_rows(
@@ -18,11 +37,7 @@ pub(super) async fn find_rows(
     windows: &mut [Window],
 ) -> anyhow::Result<()> {
     let (client, topic) = (pipeline.client()?, &standings[0].name.topic);
-    let table = standings[0].route.target.table().ok_or_else(|| {
-        ConfigError(format!(
-            "topic {topic} goes through a pipe, and its table is not known; add `table` to its route"
-        ))
-    })?;
+    let table = table_of(topic, &standings[0].route)?;
     let mut left: Vec<_> = windows.iter().map(Window::offsets).collect();
     windows.iter_mut().for_each(|window| window.extra_rows = 0);
     while left.iter().any(|offsets| !offsets.is_empty()) {
@@ -70,7 +85,7 @@ fn term(standing: &Standing, offsets: &Range<i64>, window: &Window) -> String {
 /// Gives partition, first offset, last offset and copies. Offsets that follow one another, with as
 /// many copies each, are the same distance from their row number.
 fn runs_statement(table: &Object, topic: &str, condition: &str) -> String {
-    let table = [&table.database, &table.schema, &table.name].map(|name| name.quoted()).join(".");
+    let table = table.quoted();
     let topic = topic.replace('\\', "\\\\").replace('\'', "''");
     format!(
         "SELECT PART, MIN(POS), MAX(POS), COPIES FROM (

@@ -19,7 +19,7 @@ use serde_json::{Value, json};
 use uuid::Uuid;
 
 use super::call::{Call, Reply};
-use crate::emulator::faults::{Event, Point};
+use crate::emulator::faults::{Event, Point, Quirk};
 use crate::emulator::refusal::Refusal;
 use crate::emulator::sql::{self, Namespace, Parsed, ResultSet, SqlError};
 use crate::emulator::{Service, now_ms};
@@ -44,6 +44,7 @@ struct Submission {
     statement: String,
     database: Option<String>,
     schema: Option<String>,
+    warehouse: Option<String>,
     #[serde(default)]
     bindings: BTreeMap<usize, Binding>,
 }
@@ -82,9 +83,15 @@ async fn submit(Extension(history): Extension<History>, call: Call) -> Reply {
     let request_id = query.remove("requestId");
     let [is_retry, is_async] =
         ["retry", "async"].map(|name| query.get(name).is_some_and(|value| value == "true"));
-    let Submission { statement, database, schema, bindings } =
+    let Submission { statement: text, database, schema, warehouse, bindings } =
         call.json().map_err(|refusal| Refusal { code: Some("390142".to_owned()), ..refusal })?;
-    let statement = sql::parse_one(&statement, &Namespace { database, schema });
+    let quirks = call.service.faults.quirks();
+    let statement = if quirks.has(Quirk::NeedsWarehouse) && warehouse.is_none() {
+        let message = "No active warehouse selected in the current session.".to_owned();
+        Err(SqlError { code: "000606", state: "57P03", message })
+    } else {
+        sql::parse_one(&text, &Namespace { database, schema })
+    };
     let table = statement.as_ref().ok().and_then(Parsed::table).cloned();
 
     let abandoned = call.service.stopping.child_token();
@@ -100,8 +107,11 @@ async fn submit(Extension(history): Extension<History>, call: Call) -> Reply {
             return Ok(earlier.to_response());
         }
         let bindings: Vec<_> = bindings.into_values().map(Binding::into_sql).collect();
-        let result =
+        let mut result =
             statement.and_then(|statement| statement.run(&service.store, &bindings, &abandoned));
+        if let (true, Ok(result)) = (quirks.has(Quirk::HidesTableSettings), &mut result) {
+            result.remove_column("error_logging");
+        }
         let outcome = Outcome::new(request_id, result);
         let response = if is_async { outcome.to_promise() } else { outcome.to_response() };
         let mut history = history.lock();
@@ -109,7 +119,8 @@ async fn submit(Extension(history): Extension<History>, call: Call) -> Reply {
         history.push_front(outcome);
         Ok(response)
     });
-    call.answer(Event { table: table.as_ref(), ..Event::at(Point::Sql) }, run).await
+    call.answer(Event { table: table.as_ref(), statement: &text, ..Event::at(Point::Sql) }, run)
+        .await
 }
 
 async fn fetch(

@@ -4,6 +4,7 @@ use std::slice;
 use std::sync::Arc;
 
 use axum::extract::Path;
+use axum::http::StatusCode;
 use axum::response::IntoResponse;
 use axum::routing::{post, put};
 use axum::{Json, Router};
@@ -13,11 +14,14 @@ use serde_json::{Value, json};
 
 use super::call::{Call, Reply};
 use super::payload::Payload;
-use crate::emulator::faults::{Action, Event, Point};
+use crate::emulator::faults::{Action, Event, Point, Quirk, Quirks};
 use crate::emulator::names::{ChannelName, ObjectName};
 use crate::emulator::refusal::{NO_SUCH_PIPE, NO_SUCH_TABLE, Refusal};
 use crate::emulator::store::{Append, Batch, Continuation, Offsets};
 use crate::emulator::{Service, now_ms};
+
+/// The most that an append may hold under [`Quirk::SmallRequests`].
+const SMALL_REQUEST_BYTES: u64 = 1_000_000;
 
 pub(super) fn routes() -> Router<Arc<Service>> {
     let schema = "databases/{database}/schemas/{schema}";
@@ -32,8 +36,29 @@ pub(super) fn routes() -> Router<Arc<Service>> {
 type ObjectPath = Path<(String, String, String)>;
 type ChannelPath = Path<(String, String, String, String)>;
 
-fn channel_name(Path((database, schema, pipe, name)): ChannelPath) -> Result<ChannelName, Refusal> {
-    ChannelName::from_path(ObjectName::from_path(&database, &schema, &pipe)?, &name)
+fn channel_name(
+    Path((database, schema, pipe, name)): ChannelPath,
+    call: &Call,
+) -> Result<ChannelName, Refusal> {
+    let quirks = call.service.faults.quirks();
+    if quirks.has(Quirk::NoQuotedNames) && pipe.starts_with('"') {
+        return Err(Refusal::routine(StatusCode::NOT_FOUND, NO_SUCH_PIPE, "there is no such pipe"));
+    }
+    let mut channel =
+        ChannelName::from_path(ObjectName::from_path(&database, &schema, &pipe)?, &name)?;
+    if quirks.has(Quirk::LowerCaseChannels) && !channel.is_elastic() {
+        channel.name.make_ascii_lowercase();
+    }
+    Ok(channel)
+}
+
+fn distort_status(status: &mut Value, quirks: Quirks) {
+    if quirks.has(Quirk::OtherStatusCode) {
+        status["channel_status_code"] = "OPEN".into();
+    }
+    if quirks.has(Quirk::UncountedRejections) {
+        status["rows_error_count"] = 0.into();
+    }
 }
 
 /// What every call to the ingest host must have.
@@ -62,7 +87,8 @@ async fn append_to_table(Path((database, schema, table)): ObjectPath, call: Call
 }
 
 async fn append_to_channel(path: ChannelPath, call: Call) -> Reply {
-    append(call, channel_name(path)?, |next| match next {
+    let channel = channel_name(path, &call)?;
+    append(call, channel, |next| match next {
         Some(next) => json!({"next_continuation_token": next.to_string()}),
         // Snowflake's SDK insists on a token here too.
         None => json!({"message": "OK", "next_continuation_token": ""}),
@@ -87,11 +113,19 @@ async fn append(
     let decode =
         move |_: &Service| Payload::decode(wire, encoding.as_deref(), declared_length.as_deref());
     let Payload { ndjson, size } = call.service.blocking(decode).await?;
+    let quirks = call.service.faults.quirks();
+    if quirks.has(Quirk::SmallRequests) && size.raw_bytes > SMALL_REQUEST_BYTES {
+        let (status, code) = (StatusCode::PAYLOAD_TOO_LARGE, "REQUEST_BODY_TOO_LARGE");
+        return Err(Refusal::routine(status, code, "split the batch"));
+    }
 
     let table = table_of(&call, &channel.pipe).await?;
     let channels = slice::from_ref(&channel.name);
-    let fault =
-        call.service.faults.fire(&Event { point: Point::Rows, table: table.as_ref(), channels });
+    let fault = call.service.faults.fire(&Event {
+        table: table.as_ref(),
+        channels,
+        ..Event::at(Point::Rows)
+    });
     let rejects_rows = fault.as_ref().is_some_and(|fault| fault.rule.action == Action::RejectRows);
 
     let store = call.service.blocking(move |service| {
@@ -104,8 +138,13 @@ async fn append(
         let append = Append { batch, size, offsets };
         let mut store = service.store.lock();
         let next = match continuation {
-            Some(continuation) => Some(store.append_named(&channel, continuation, append)?),
-            None => store.append_elastic(&channel, &append).map(|()| None)?,
+            Some(continuation) => {
+                match store.append_named(&channel, continuation, append, quirks) {
+                    Err(_) if quirks.has(Quirk::NoFencing) => Some(continuation),
+                    next => Some(next?),
+                }
+            }
+            None => store.append_elastic(&channel, &append, quirks).map(|()| None)?,
         };
         Ok(Json(reply(next)).into_response())
     });
@@ -147,7 +186,7 @@ struct ChannelOptions {
 fn named_channel(path: ChannelPath, call: &Call) -> Result<(ChannelName, ChannelOptions), Refusal> {
     admit(call)?;
     call.query(&[])?;
-    let channel = channel_name(path)?;
+    let channel = channel_name(path, call)?;
     if channel.is_elastic() {
         return Err(Refusal::bad_request("ELASTIC is reserved: it cannot be opened or dropped"));
     }
@@ -165,12 +204,21 @@ async fn open(path: ChannelPath, call: Call) -> Reply {
         if options.fail_on_uncommitted_rows {
             store.require_all_committed(&channel)?;
         }
-        let (next, status) = store.open_channel(&channel, options.offset_token)?;
+        let quirks = service.faults.quirks();
+        let token = options.offset_token.filter(|_| !quirks.has(Quirk::IgnoresOpenToken));
+        let (next, mut status) = store.open_channel(&channel, token)?;
+        distort_status(&mut status, quirks);
+        if quirks.has(Quirk::NoTokenAtOpen) {
+            status["last_committed_offset_token"] = Value::Null;
+        }
         let reply = json!({"next_continuation_token": next.to_string(), "channel_status": status});
         Ok(Json(reply).into_response())
     });
-    call.answer(Event { point: Point::Open, table: table.as_ref(), channels: &channels }, open)
-        .await
+    call.answer(
+        Event { table: table.as_ref(), channels: &channels, ..Event::at(Point::Open) },
+        open,
+    )
+    .await
 }
 
 async fn drop_channel(path: ChannelPath, call: Call) -> Reply {
@@ -208,10 +256,12 @@ async fn bulk_status(call: Call, pipe: ObjectName) -> Reply {
     let table = table_of(&call, &pipe).await?;
     let names = channel_names.clone();
     let look_up = call.service.blocking(move |service| {
-        let statuses = service.store.lock().channel_statuses(&pipe, names)?;
+        let mut statuses = service.store.lock().channel_statuses(&pipe, names)?;
+        statuses.values_mut().for_each(|status| distort_status(status, service.faults.quirks()));
         Ok(Json(json!({"channel_statuses": statuses})).into_response())
     });
-    let event = Event { point: Point::Status, table: table.as_ref(), channels: &channel_names };
+    let event =
+        Event { table: table.as_ref(), channels: &channel_names, ..Event::at(Point::Status) };
     call.answer(event, look_up).await
 }
 

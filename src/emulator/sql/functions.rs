@@ -1,28 +1,58 @@
 //! Snowflake's functions that sinkd calls and SQLite lacks.
 
+use jiff::Timestamp;
 use jiff::civil::Time;
 use jiff::fmt::temporal::Pieces;
 use jiff::tz::Offset;
 use rusqlite::functions::FunctionFlags;
 use rusqlite::{Connection, Error};
 
+/// The elements of a format that TO_VARCHAR knows, with strftime's names for them.
+const ELEMENTS: [(&str, &str); 7] = [
+    ("YYYY", "%Y"),
+    ("MM", "%m"),
+    ("DD", "%d"),
+    ("HH24", "%H"),
+    ("MI", "%M"),
+    ("SS", "%S"),
+    ("FF9", "%9f"),
+];
+
+fn refuse(why: &str) -> Error {
+    Error::UserFunctionError(why.into())
+}
+
 pub(super) fn add_to(connection: &Connection) -> rusqlite::Result<()> {
-    connection.create_scalar_function("DATE_PART", 2, FunctionFlags::SQLITE_DETERMINISTIC, |call| {
-        let refuse = |why: &str| Error::UserFunctionError(why.into());
+    let flags = FunctionFlags::SQLITE_DETERMINISTIC;
+    connection.create_scalar_function("DATE_PART", 2, flags, |call| {
         if !call.get::<String>(0)?.eq_ignore_ascii_case("epoch_millisecond") {
             return Err(refuse("the emulator's DATE_PART takes only 'epoch_millisecond'"));
         }
-        let time = call.get::<Option<String>>(1)?;
-        time.map(|time| epoch_ms(&time).ok_or_else(|| refuse("DATE_PART needs a timestamp")))
-            .transpose()
+        let Some(time) = call.get::<Option<String>>(1)? else { return Ok(None) };
+        let time = instant(&time).ok_or_else(|| refuse("DATE_PART needs a timestamp"))?;
+        Ok(Some(time.as_millisecond()))
+    })?;
+    connection.create_scalar_function("TO_VARCHAR", 2, flags, |call| {
+        let Some(time) = call.get::<Option<String>>(0)? else { return Ok(None) };
+        let time = instant(&time).or_else(|| instant(&format!("1970-01-01T{time}")));
+        let time =
+            time.ok_or_else(|| refuse("the emulator's TO_VARCHAR needs a date or a time"))?;
+        let format = call.get::<String>(1)?.replace('%', "%%");
+        let format = ELEMENTS.iter().fold(format, |format, (from, to)| format.replace(from, to));
+        let text = jiff::fmt::strtime::format(format, time);
+        text.map(Some).map_err(|_| refuse("the emulator's TO_VARCHAR does not know this format"))
+    })?;
+    connection.create_scalar_function("HEX_ENCODE", 1, flags, |call| {
+        let hex =
+            |bytes: Vec<u8>| bytes.iter().map(|byte| format!("{byte:02X}")).collect::<String>();
+        Ok(call.get::<Option<Vec<u8>>>(0)?.map(hex))
     })
 }
 
 /// A time with no offset is in UTC.
-fn epoch_ms(text: &str) -> Option<i64> {
+fn instant(text: &str) -> Option<Timestamp> {
     let text = text.replace(" +", "+").replace(" -", "-");
     let pieces = Pieces::parse(&text).ok()?;
     let time = pieces.date().to_datetime(pieces.time().unwrap_or(Time::midnight()));
-    let offset = pieces.to_numeric_offset().unwrap_or(Offset::UTC);
-    Some(offset.to_timestamp(time).ok()?.as_millisecond())
+    pieces.to_numeric_offset().unwrap_or(Offset::UTC).to_timestamp(time).ok()
 }

@@ -9,6 +9,7 @@ mod query;
 mod rewrite;
 mod show;
 mod statement;
+mod transformation;
 
 use parking_lot::Mutex;
 use rusqlite::types::Value as SqlValue;
@@ -31,6 +32,15 @@ pub(crate) const DEFAULT_SCHEMA: &str = "SC_SCHEMA";
 pub(super) struct ResultSet {
     pub(super) columns: Vec<String>,
     pub(super) rows: Vec<Vec<Value>>,
+}
+
+impl ResultSet {
+    pub(super) fn remove_column(&mut self, name: &str) {
+        if let Some(index) = self.columns.iter().position(|column| column == name) {
+            self.columns.remove(index);
+            self.rows.iter_mut().for_each(|row| drop(row.remove(index)));
+        }
+    }
 }
 
 /// A failed statement, with Snowflake's codes for it.
@@ -173,7 +183,11 @@ pub(super) fn create_evolving_table(store: &Mutex<Store>, name: &str) -> Result<
     let statement = Statement::CreateTable {
         name: parser.object_name()?,
         columns: vec![Column::new("RECORD_METADATA".to_owned(), ColumnType::Variant)],
-        properties: Properties { schema_evolution: Some(true), error_logging: Some(true) },
+        properties: Properties {
+            schema_evolution: Some(true),
+            error_logging: Some(true),
+            iceberg_version: None,
+        },
         if_exists: IfExists::Keep,
     };
     parser.end()?;

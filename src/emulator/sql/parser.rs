@@ -3,6 +3,8 @@
 mod iceberg;
 mod inert;
 mod network;
+mod pipe;
+mod types;
 
 use super::classic::Classic;
 use super::lexer::{Kind, Token};
@@ -10,18 +12,20 @@ use super::show::Filter;
 use super::statement::IfExists;
 use super::{Namespace, SqlError, Statement};
 use crate::emulator::names::ObjectName;
-use crate::emulator::store::{Column, ColumnDefault, ColumnType, Pipe, Properties};
+use crate::emulator::store::{Column, ColumnDefault, Properties};
 
 type Parsed<T> = Result<T, SqlError>;
 
 pub(super) struct Parser<'a> {
     rest: &'a [Token],
     namespace: &'a Namespace,
+    /// Some names of types mean another in an Iceberg table.
+    in_iceberg: bool,
 }
 
 impl<'a> Parser<'a> {
     pub(super) fn new(tokens: &'a [Token], namespace: &'a Namespace) -> Self {
-        Self { rest: tokens, namespace }
+        Self { rest: tokens, namespace, in_iceberg: false }
     }
 
     pub(super) fn statement(mut self) -> Parsed<Statement> {
@@ -54,6 +58,9 @@ impl<'a> Parser<'a> {
             Statement::DropPipe { may_be_missing: self.eat("IF EXISTS"), name: self.object_name()? }
         } else if self.eat("ALTER TABLE") {
             self.alter_table()?
+        } else if self.eat("ALTER ICEBERG TABLE") {
+            self.in_iceberg = true;
+            self.alter_table()?
         } else if self.eat("SHOW TABLES") {
             Statement::ShowTables(self.filter()?)
         } else if self.eat("SHOW PIPES") {
@@ -71,8 +78,8 @@ impl<'a> Parser<'a> {
 
     fn create(&mut self) -> Parsed<Statement> {
         let replaces = self.eat("OR REPLACE");
-        let is_iceberg = self.eat("ICEBERG TABLE");
-        if is_iceberg || self.eat("TABLE") || self.eat("TRANSIENT TABLE") {
+        self.in_iceberg = self.eat("ICEBERG TABLE");
+        if self.in_iceberg || self.eat("TABLE") || self.eat("TRANSIENT TABLE") {
             let (if_exists, name) = (self.if_exists(replaces)?, self.object_name()?);
             self.expect("(")?;
             let mut columns = vec![self.column()?];
@@ -81,11 +88,11 @@ impl<'a> Parser<'a> {
             }
             self.expect(")")?;
             let properties =
-                if is_iceberg { self.iceberg_properties(&columns)? } else { self.properties()? };
+                if self.in_iceberg { self.iceberg_properties()? } else { self.properties()? };
             Ok(Statement::CreateTable { name, columns, properties, if_exists })
         } else if self.eat("PIPE") {
             let (if_exists, name) = (self.if_exists(replaces)?, self.object_name()?);
-            Ok(Statement::CreatePipe { name, pipe: self.pipe()?, if_exists })
+            self.pipe(name, if_exists)
         } else {
             Err(self.unsupported("TABLE or PIPE"))
         }
@@ -103,7 +110,7 @@ impl<'a> Parser<'a> {
     }
 
     fn column(&mut self) -> Parsed<Column> {
-        let mut column = Column::new(self.name()?, self.column_type()?);
+        let mut column = Column::new(self.name()?, self.column_type(0)?);
         loop {
             if self.eat("NOT NULL") {
                 column.not_null = true;
@@ -116,54 +123,6 @@ impl<'a> Parser<'a> {
                 return Ok(column);
             }
         }
-    }
-
-    fn column_type(&mut self) -> Parsed<ColumnType> {
-        let name = self.name()?;
-        let mut sizes = Vec::new();
-        if self.eat("(") {
-            sizes.push(self.size()?);
-            if self.eat(",") {
-                sizes.push(self.size()?);
-            }
-            self.expect(")")?;
-        }
-        let size = |index: usize, default| sizes.get(index).copied().unwrap_or(default);
-        Ok(match name.as_str() {
-            "NUMBER" | "NUMERIC" | "DECIMAL" | "INT" | "INTEGER" | "BIGINT" | "SMALLINT"
-            | "TINYINT" => {
-                let (precision, scale) = (size(0, 38), size(1, 0));
-                if !(1..=38).contains(&precision) || scale > precision {
-                    return Err(SqlError::invalid(
-                        "a precision must be from 1 to 38, and at least the scale",
-                    ));
-                }
-                ColumnType::Number { precision, scale }
-            }
-            "FLOAT" | "FLOAT4" | "FLOAT8" | "REAL" | "DOUBLE" => {
-                self.eat("PRECISION");
-                ColumnType::Float
-            }
-            "VARCHAR" | "STRING" | "TEXT" => {
-                ColumnType::Varchar { length: size(0, ColumnType::VARCHAR_LENGTH_DEFAULT) }
-            }
-            "CHAR" | "CHARACTER" => ColumnType::Varchar { length: size(0, 1) },
-            "BINARY" | "VARBINARY" => ColumnType::Binary,
-            "BOOLEAN" => ColumnType::Boolean,
-            "DATE" => ColumnType::Date,
-            "TIME" => ColumnType::Time,
-            "TIMESTAMP" | "TIMESTAMP_NTZ" | "DATETIME" => ColumnType::TimestampNtz,
-            "TIMESTAMP_LTZ" => ColumnType::TimestampLtz,
-            "TIMESTAMP_TZ" => ColumnType::TimestampTz,
-            "VARIANT" => ColumnType::Variant,
-            "OBJECT" => ColumnType::Object,
-            "ARRAY" => ColumnType::Array,
-            _ => {
-                return Err(SqlError::invalid(format!(
-                    "the emulator does not support the column type {name}"
-                )));
-            }
-        })
     }
 
     fn column_default(&mut self) -> Parsed<ColumnDefault> {
@@ -209,39 +168,16 @@ impl<'a> Parser<'a> {
         Ok(true)
     }
 
-    fn pipe(&mut self) -> Parsed<Pipe> {
-        self.expect("AS COPY INTO")?;
-        let table = self.object_name()?;
-        self.expect("FROM TABLE ( DATA_SOURCE ( TYPE = >")?;
-        if !self.text()?.eq_ignore_ascii_case("STREAMING") {
-            return Err(SqlError::invalid("the data source's TYPE must be 'STREAMING'"));
-        }
-        self.expect(") )")?;
-        let mut case_sensitive = None;
-        loop {
-            if self.eat("MATCH_BY_COLUMN_NAME = CASE_SENSITIVE") {
-                case_sensitive = Some(true);
-            } else if self.eat("MATCH_BY_COLUMN_NAME = CASE_INSENSITIVE") {
-                case_sensitive = Some(false);
-            } else if self.eat("CLUSTER_AT_INGEST_TIME =") {
-                self.boolean()?;
-            } else {
-                let wanted = "MATCH_BY_COLUMN_NAME = CASE_SENSITIVE or CASE_INSENSITIVE";
-                return Ok(Pipe {
-                    table,
-                    case_sensitive: case_sensitive.ok_or_else(|| self.unsupported(wanted))?,
-                });
-            }
-        }
-    }
-
     fn alter_table(&mut self) -> Parsed<Statement> {
-        let name = self.object_name()?;
+        let (name, as_iceberg) = (self.object_name()?, self.in_iceberg);
         if self.eat("ADD COLUMN") {
-            let may_exist = self.eat("IF NOT EXISTS");
-            Ok(Statement::AddColumn { name, column: self.column()?, may_exist })
+            let mut columns = Vec::new();
+            while columns.is_empty() || self.eat(",") {
+                columns.push((self.if_exists(false)?, self.column()?));
+            }
+            Ok(Statement::AddColumns { name, columns, as_iceberg })
         } else if self.eat("SET") {
-            Ok(Statement::AlterTable { name, properties: self.properties()? })
+            Ok(Statement::AlterTable { name, properties: self.properties()?, as_iceberg })
         } else {
             Err(self.unsupported("SET or ADD COLUMN"))
         }

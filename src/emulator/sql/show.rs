@@ -58,6 +58,7 @@ pub(super) fn tables(store: &Store, filter: &Filter) -> ResultSet {
             yes_or_no(table.schema_evolution),
             // Snowflake spells these two flags differently.
             if table.error_logging { "ON" } else { "OFF" }.into(),
+            yes_or_no(table.iceberg_version.is_some()),
         ]
     };
     result_set(
@@ -69,6 +70,7 @@ pub(super) fn tables(store: &Store, filter: &Filter) -> ResultSet {
             "kind",
             "enable_schema_evolution",
             "error_logging",
+            "is_iceberg",
         ],
         store.tables().filter(|table| filter.lists(&table.name)).map(row),
     )

@@ -12,6 +12,7 @@ use tokio_util::sync::CancellationToken;
 use super::classic::Classic;
 use super::lexer::Token;
 use super::show::{self, Filter};
+use super::transformation::Select;
 use super::{Namespace, ResultSet, SqlError, query, rewrite};
 use crate::emulator::names::ObjectName;
 use crate::emulator::store::{Column, Pipe, Properties, Store, Table};
@@ -28,11 +29,12 @@ pub(in crate::emulator) enum Statement {
     AlterTable {
         name: ObjectName,
         properties: Properties,
+        as_iceberg: bool,
     },
-    AddColumn {
+    AddColumns {
         name: ObjectName,
-        column: Column,
-        may_exist: bool,
+        columns: Vec<(IfExists, Column)>,
+        as_iceberg: bool,
     },
     TruncateTable {
         name: ObjectName,
@@ -51,6 +53,7 @@ pub(in crate::emulator) enum Statement {
     CreatePipe {
         name: ObjectName,
         pipe: Pipe,
+        select: Option<Select>,
         if_exists: IfExists,
     },
     DropPipe {
@@ -86,7 +89,7 @@ impl Statement {
         match self {
             Self::CreateTable { name, .. }
             | Self::AlterTable { name, .. }
-            | Self::AddColumn { name, .. }
+            | Self::AddColumns { name, .. }
             | Self::TruncateTable { name, .. }
             | Self::DropTable { name, .. }
             | Self::DescribeTable { name } => Some(name),
@@ -107,22 +110,27 @@ pub(in crate::emulator) fn run(
     match statement {
         Statement::CreateTable { name, columns, properties, if_exists } => {
             require_distinct(&columns)?;
+            require_storable(&columns, properties.iceberg_version)?;
             create("Table", &name, store.table(&name).is_some(), if_exists, || {
                 store.create_table(name.clone(), columns, &properties)
             })
         }
-        Statement::AlterTable { name, properties } => {
-            let table = existing_table(&store, &name)?.clone();
-            store.alter_table(table, None, &properties)?;
+        Statement::AlterTable { name, properties, as_iceberg } => {
+            let table = alterable_table(&store, &name, as_iceberg)?;
+            store.alter_table(table, Vec::new(), &properties)?;
             Ok(executed())
         }
-        Statement::AddColumn { name, column, may_exist } => {
-            let table = existing_table(&store, &name)?.clone();
-            match require_distinct(table.columns.iter().chain([&column])) {
-                Ok(()) => store.alter_table(table, Some(column), &Properties::default())?,
-                Err(_) if may_exist => {}
-                Err(error) => return Err(error),
-            }
+        Statement::AddColumns { name, columns, as_iceberg } => {
+            let table = alterable_table(&store, &name, as_iceberg)?;
+            let is_wanted = |(if_exists, column): &(IfExists, Column)| {
+                matches!(if_exists, IfExists::Fail)
+                    || table.columns.iter().all(|other| other.name != column.name)
+            };
+            let new: Vec<_> =
+                columns.into_iter().filter(is_wanted).map(|(_, column)| column).collect();
+            require_distinct(table.columns.iter().chain(&new))?;
+            require_storable(&new, table.iceberg_version)?;
+            store.alter_table(table, new, &Properties::default())?;
             Ok(executed())
         }
         Statement::TruncateTable { name, may_be_missing } => match store.table(&name) {
@@ -139,9 +147,10 @@ pub(in crate::emulator) fn run(
         Statement::ShowTables(filter) => Ok(show::tables(&store, &filter)),
         Statement::ShowPipes(filter) => Ok(show::pipes(&store, &filter)),
         Statement::Classic(statement) => statement.run(&mut store),
-        Statement::CreatePipe { name, pipe, if_exists } => {
+        Statement::CreatePipe { name, mut pipe, select, if_exists } => {
             require_custom(&name)?;
-            existing_table(&store, &pipe.table)?;
+            let table = existing_table(&store, &pipe.table)?;
+            pipe.transformation = select.map(|select| select.compile(&store, table)).transpose()?;
             create("Pipe", &name, store.has_custom_pipe(&name), if_exists, || {
                 store.set_pipe(name.clone(), Some(pipe))
             })
@@ -197,6 +206,23 @@ pub(super) fn existing_table<'a>(
     name: &ObjectName,
 ) -> Result<&'a Table, SqlError> {
     store.table(name).ok_or_else(|| SqlError::missing("Table", name))
+}
+
+fn alterable_table(store: &Store, name: &ObjectName, as_iceberg: bool) -> Result<Table, SqlError> {
+    let table = existing_table(store, name)?;
+    if table.iceberg_version.is_some() != as_iceberg {
+        return Err(SqlError::invalid(
+            "ALTER ICEBERG TABLE is for Iceberg tables, and ALTER TABLE for the others",
+        ));
+    }
+    Ok(table.clone())
+}
+
+fn require_storable(columns: &[Column], iceberg_version: Option<u32>) -> Result<(), SqlError> {
+    let problem = |Column { name, kind, .. }: &Column| {
+        Some(format!("column {name}: {}", kind.iceberg_problem(iceberg_version?)?))
+    };
+    columns.iter().find_map(problem).map_or(Ok(()), |problem| Err(SqlError::invalid(problem)))
 }
 
 fn require_distinct<'a>(columns: impl IntoIterator<Item = &'a Column>) -> Result<(), SqlError> {

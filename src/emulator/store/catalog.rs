@@ -21,6 +21,7 @@ pub(in crate::emulator) struct Table {
     pub(crate) schema_evolution: bool,
     pub(crate) error_logging: bool,
     pub(crate) created_on_ms: i64,
+    pub(crate) iceberg_version: Option<u32>,
 }
 
 /// The table properties that a statement sets.
@@ -28,12 +29,22 @@ pub(in crate::emulator) struct Table {
 pub(in crate::emulator) struct Properties {
     pub(crate) schema_evolution: Option<bool>,
     pub(crate) error_logging: Option<bool>,
+    pub(crate) iceberg_version: Option<u32>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(in crate::emulator) struct Pipe {
     pub(crate) table: ObjectName,
     pub(crate) case_sensitive: bool,
+    pub(crate) transformation: Option<Transformation>,
+}
+
+/// Takes the place of matching keys to columns.
+#[derive(Clone, Serialize, Deserialize)]
+pub(in crate::emulator) struct Transformation {
+    pub(crate) columns: Vec<String>,
+    /// Takes a row as its parameter, and gives JSON for each of the columns.
+    pub(crate) query: String,
 }
 
 impl Table {
@@ -153,6 +164,7 @@ impl Store {
             schema_evolution: false,
             error_logging: false,
             created_on_ms: now_ms(),
+            iceberg_version: properties.iceberg_version,
         };
         let columns: Vec<_> = columns.into_iter().map(|column| table.push_column(column)).collect();
         let replaced = self.tables.get(&name);
@@ -200,12 +212,12 @@ impl Store {
     pub(in crate::emulator) fn alter_table(
         &mut self,
         mut table: Table,
-        new_column: Option<Column>,
+        new_columns: Vec<Column>,
         properties: &Properties,
     ) -> rusqlite::Result<()> {
         let transaction = self.connection.transaction()?;
-        if let Some(column) = new_column {
-            table.add_column(&transaction, column)?;
+        for column in new_columns {
+            table.add_column(&transaction, Column { was_added: true, ..column })?;
         }
         table.set(&transaction, properties)?;
         Saved::Table.write(&transaction, &table.name, &table)?;

@@ -1,10 +1,13 @@
 //! Column types, and the casts from JSON into them.
 
+mod structured;
+
 use std::borrow::Cow;
 use std::fmt;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::fmt::temporal::Pieces;
+use num_bigint::BigUint;
 use rusqlite::types::ValueRef;
 use serde::{Deserialize, Serialize};
 
@@ -16,11 +19,21 @@ pub(in crate::emulator) struct Column {
     pub(crate) kind: ColumnType,
     pub(crate) not_null: bool,
     pub(crate) default: Option<ColumnDefault>,
+    /// By `ALTER TABLE`, in this process.
+    #[serde(skip)]
+    pub(super) was_added: bool,
 }
 
 impl Column {
     pub(crate) fn new(name: String, kind: ColumnType) -> Self {
-        Self { stored_as: name.clone(), name, kind, not_null: false, default: None }
+        Self {
+            stored_as: name.clone(),
+            name,
+            kind,
+            not_null: false,
+            default: None,
+            was_added: false,
+        }
     }
 }
 
@@ -30,7 +43,7 @@ pub(in crate::emulator) enum ColumnDefault {
     Now,
 }
 
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(in crate::emulator) enum ColumnType {
     Number {
         precision: u32,
@@ -38,6 +51,10 @@ pub(in crate::emulator) enum ColumnType {
     },
     /// What schema evolution gives a number. It has no scale, so 1 and 1.5 both fit.
     AnyNumber,
+    /// Iceberg's `int` and `long`.
+    Integer {
+        bits: u32,
+    },
     Float,
     Varchar {
         length: u32,
@@ -49,9 +66,17 @@ pub(in crate::emulator) enum ColumnType {
     TimestampNtz,
     TimestampLtz,
     TimestampTz,
+    /// A time or a timestamp with fewer than nine digits after the second.
+    Coarse {
+        kind: Box<ColumnType>,
+        digits: u32,
+    },
     Variant,
     Object,
     Array,
+    Struct(Vec<(String, ColumnType)>),
+    List(Box<ColumnType>),
+    Map(Box<ColumnType>, Box<ColumnType>),
 }
 
 /// A value on its way into SQLite.
@@ -73,6 +98,20 @@ impl Cell<'_> {
             Self::Blob(bytes) => ValueRef::Blob(bytes),
         }
     }
+
+    /// Makes the value slightly wrong.
+    pub(super) fn alter(&mut self) {
+        match self {
+            Self::Null => {}
+            Self::Integer(integer) => *integer ^= 1,
+            Self::Real(real) => *real = f64::from(*real as f32),
+            Self::Blob(bytes) => drop(bytes.pop()),
+            Self::Text(text) => match text.rfind('2') {
+                Some(at) => text.to_mut().replace_range(at..=at, "1"),
+                None => *self = Self::Null,
+            },
+        }
+    }
 }
 
 impl ColumnType {
@@ -88,13 +127,41 @@ impl ColumnType {
         }
     }
 
+    /// Why an Iceberg table of this version cannot have the type.
+    pub(crate) fn iceberg_problem(&self, version: u32) -> Option<&'static str> {
+        match self {
+            Self::Variant if version < 3 => Some("a VARIANT needs ICEBERG_VERSION = 3"),
+            Self::Varchar { length } if *length < Self::VARCHAR_LENGTH_DEFAULT => {
+                Some("text in an Iceberg table has no length; use STRING")
+            }
+            Self::TimestampNtz | Self::TimestampLtz if version >= 3 => None,
+            Self::Coarse { kind, digits: 6 } if !matches!(**kind, Self::TimestampTz) => None,
+            Self::Coarse { .. }
+            | Self::Time
+            | Self::TimestampNtz
+            | Self::TimestampLtz
+            | Self::TimestampTz => Some(
+                "Iceberg has TIME(6), TIMESTAMP_NTZ(6) and TIMESTAMP_LTZ(6), and from version 3 the last two with 9",
+            ),
+            Self::Object | Self::Array => Some("Iceberg needs the types of what is inside"),
+            Self::Struct(fields) => {
+                fields.iter().find_map(|(_, kind)| kind.iceberg_problem(version))
+            }
+            Self::List(item) | Self::Map(_, item) => item.iceberg_problem(version),
+            _ => None,
+        }
+    }
+
     /// Casts one well-formed JSON value. `None` means that it does not fit the type.
-    pub(super) fn cast(self, json: &str) -> Option<Cell<'_>> {
+    pub(super) fn cast<'a>(&self, json: &'a str) -> Option<Cell<'a>> {
         if json == "null" {
             return Some(Cell::Null);
         }
         let as_sent = Cell::Text(json.into());
-        match self {
+        match *self {
+            Self::Struct(ref fields) => structured::is_struct(json, fields).then_some(as_sent),
+            Self::List(ref item) => structured::is_list(json, item).then_some(as_sent),
+            Self::Map(ref key, ref item) => structured::is_map(json, key, item).then_some(as_sent),
             Self::Variant => Some(as_sent),
             Self::Object => json.starts_with('{').then_some(as_sent),
             Self::Array => json.starts_with('[').then_some(as_sent),
@@ -103,10 +170,18 @@ impl ColumnType {
                 (text.len() <= length || text.chars().count() <= length).then_some(Cell::Text(text))
             }
             Self::Number { precision, scale } => {
-                let text = unquote(json)?;
+                let text = rounded(unquote(json)?, scale)?;
                 let fits = integer_digits(&text)? <= i64::from(precision) - i64::from(scale);
                 fits.then(|| exact_number(without_trailing_zeros(text)))
             }
+            Self::Integer { bits } => {
+                let integer: i64 = rounded(unquote(json)?, 0)?.parse().ok()?;
+                (bits == 64 || i32::try_from(integer).is_ok()).then_some(Cell::Integer(integer))
+            }
+            Self::Coarse { ref kind, digits } => match kind.cast(json)? {
+                Cell::Text(text) => Some(Cell::Text(with_fraction_cut(text, digits as usize))),
+                other => Some(other),
+            },
             Self::AnyNumber => {
                 unquote(json).filter(|text| integer_digits(text).is_some()).map(exact_number)
             }
@@ -120,7 +195,7 @@ impl ColumnType {
                 BASE64_STANDARD.decode(&*text).ok().map(Cell::Blob)
             }
             Self::Time => unquote(json)
-                .filter(|text| text.parse::<jiff::civil::Time>().is_ok())
+                .filter(|text| text.trim_end_matches('Z').parse::<jiff::civil::Time>().is_ok())
                 .map(Cell::Text),
             Self::Date | Self::TimestampNtz | Self::TimestampLtz | Self::TimestampTz => {
                 timestamp(unquote(json)?).map(Cell::Text)
@@ -135,6 +210,18 @@ impl fmt::Display for ColumnType {
         f.write_str(match self {
             Self::Number { precision, scale } => return write!(f, "NUMBER({precision},{scale})"),
             Self::Varchar { length } => return write!(f, "VARCHAR({length})"),
+            Self::Coarse { kind, digits } => {
+                return f.write_str(&kind.to_string().replace('9', &digits.to_string()));
+            }
+            Self::Struct(fields) => {
+                let fields: Vec<_> =
+                    fields.iter().map(|(name, kind)| format!("{name} {kind}")).collect();
+                return write!(f, "OBJECT({})", fields.join(", "));
+            }
+            Self::List(item) => return write!(f, "ARRAY({item})"),
+            Self::Map(key, item) => return write!(f, "MAP({key}, {item})"),
+            Self::Integer { bits: 32 } => "NUMBER(10,0)",
+            Self::Integer { .. } => "NUMBER(19,0)",
             Self::AnyNumber => "NUMBER",
             Self::Float => "FLOAT",
             Self::Binary => "BINARY(8388608)",
@@ -177,6 +264,37 @@ fn integer_digits(text: &str) -> Option<i64> {
         first_significant
             .map_or(0, |zeros| whole.len() as i64 - zeros as i64 + i64::from(exponent)),
     )
+}
+
+/// Half away from zero. `None` if the text is not a decimal that any NUMBER could hold.
+fn rounded(text: Cow<'_, str>, scale: u32) -> Option<Cow<'_, str>> {
+    let whole_digits = integer_digits(&text).filter(|digits| *digits <= 38)?;
+    let places = text.split_once('.').map_or(0, |(_, fraction)| fraction.len());
+    if places <= scale as usize && !text.contains(['e', 'E']) {
+        return Some(text);
+    }
+    let Ok(kept) = usize::try_from(whole_digits + i64::from(scale)) else {
+        return Some("0".into());
+    };
+    let mantissa = text.split(['e', 'E']).next()?.bytes().filter(u8::is_ascii_digit);
+    let significant = mantissa.skip_while(|digit| *digit == b'0').chain(std::iter::repeat(b'0'));
+    let digits: Vec<_> = significant.take(kept + 1).collect();
+    let unscaled = (BigUint::parse_bytes(&digits, 10)? + 5u32) / 10u32;
+    let sign = if text.starts_with('-') && unscaled != BigUint::ZERO { "-" } else { "" };
+    let digits = format!("{:0>1$}", unscaled.to_string(), scale as usize + 1);
+    let (whole, fraction) = digits.split_at(digits.len() - scale as usize);
+    Some(format!("{sign}{whole}{}{fraction}", if scale > 0 { "." } else { "" }).into())
+}
+
+fn with_fraction_cut(mut text: Cow<'_, str>, digits: usize) -> Cow<'_, str> {
+    if let Some(point) = text.find('.') {
+        let present = text[point + 1..].bytes().take_while(u8::is_ascii_digit).count();
+        if present > digits {
+            let from = if digits == 0 { point } else { point + 1 + digits };
+            text.to_mut().replace_range(from..point + 1 + present, "");
+        }
+    }
+    text
 }
 
 /// In a column with a declared scale, 12.50 and 12.5 are the same value.

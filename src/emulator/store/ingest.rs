@@ -10,7 +10,7 @@ use serde_json::{Map, Value};
 use super::channel::{Channel, ChannelState, LastError};
 use super::load::Loader;
 use super::{Append, Continuation, Saved, Store, commit_time};
-use crate::emulator::faults::{Action, Event, Faults, Point};
+use crate::emulator::faults::{Action, Event, Faults, Point, Quirk, Quirks};
 use crate::emulator::names::{ChannelName, ObjectName};
 use crate::emulator::now_ms;
 use crate::emulator::refusal::{MUST_BE_REOPENED, Refusal};
@@ -24,10 +24,11 @@ impl Store {
         &mut self,
         name: &ChannelName,
         append: &Append,
+        quirks: Quirks,
     ) -> Result<(), Refusal> {
         let state =
             self.channels.get(name).map_or_else(ChannelState::new, |channel| channel.state.clone());
-        self.commit(name, state, slice::from_ref(append))?;
+        self.commit(name, state, slice::from_ref(append), quirks)?;
         self.stats.count_accepted(append.size);
         Ok(())
     }
@@ -38,6 +39,7 @@ impl Store {
         name: &ChannelName,
         sent: Continuation,
         append: Append,
+        quirks: Quirks,
     ) -> Result<Continuation, Refusal> {
         self.require_pipe(&name.pipe)?;
         let channel = self.channels.get_mut(name).ok_or_else(|| no_such_channel(&name.name))?;
@@ -59,6 +61,9 @@ impl Store {
         }
 
         match sent.sequence.cmp(&expected.sequence) {
+            Ordering::Less if quirks.has(Quirk::StoresResends) => {
+                channel.pending.push_back((now, append))
+            }
             // Taken for a resend, whatever rows it holds.
             Ordering::Less => self.stats.repeated_appends.add(1),
             Ordering::Greater => {
@@ -108,9 +113,9 @@ impl Store {
             .pending
             .partition_point(|(arrived, _)| now.duration_since(*arrived) >= self.commit_delay);
         let event = Event {
-            point: Point::Commit,
             table: table.as_ref(),
             channels: slice::from_ref(&name.name),
+            ..Event::at(Point::Commit)
         };
         if due == 0 || (channel.is_held && faults.is_holding(&event)) {
             return;
@@ -128,7 +133,7 @@ impl Store {
             has_uncommitted_rows: !channel.pending.is_empty(),
             ..channel.state.clone()
         };
-        if self.commit(name, state, &appends).is_err()
+        if self.commit(name, state, &appends, faults.quirks()).is_err()
             && let Some(channel) = self.channels.get_mut(name)
         {
             channel.invalidate();
@@ -141,16 +146,21 @@ impl Store {
         name: &ChannelName,
         mut state: ChannelState,
         appends: &[Append],
+        quirks: Quirks,
     ) -> Result<(), Refusal> {
         let mut table = self.target_of(&name.pipe)?.clone();
         let rejected_before = state.rows_rejected;
         let transaction = self.connection.transaction()?;
         let last_row = commit_time::last_row(&transaction, &table)?;
+        let pipe = self.pipes.get(&name.pipe);
         let mut loader = Loader {
             connection: &transaction,
             table: &mut table,
             channel: name,
-            case_sensitive: self.pipes.get(&name.pipe).is_some_and(|pipe| pipe.case_sensitive),
+            case_sensitive: pipe.is_some_and(|pipe| pipe.case_sensitive)
+                || quirks.has(Quirk::CaseSensitive),
+            transformation: pipe.and_then(|pipe| pipe.transformation.as_ref()),
+            quirks,
             discard: self.discard,
         };
         for append in appends {

@@ -3,13 +3,14 @@
 use std::collections::HashMap;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use rusqlite::Connection;
+use rusqlite::{Connection, Statement};
 use serde::de::IgnoredAny;
 use serde_json::json;
 
 use super::batch::Row;
 use super::column::Cell;
-use super::{Append, Batch, Column, ColumnDefault, ColumnType, Saved, Table};
+use super::{Append, Batch, Column, ColumnDefault, ColumnType, Saved, Table, Transformation};
+use crate::emulator::faults::{Quirk, Quirks};
 use crate::emulator::names::{ChannelName, is_valid_identifier, quoted};
 
 /// Snowflake's default for one batch.
@@ -27,6 +28,8 @@ pub(super) struct Loader<'a> {
     pub(super) table: &'a mut Table,
     pub(super) channel: &'a ChannelName,
     pub(super) case_sensitive: bool,
+    pub(super) transformation: Option<&'a Transformation>,
+    pub(super) quirks: Quirks,
     pub(super) discard: bool,
 }
 
@@ -77,8 +80,11 @@ impl Loader<'_> {
             return Ok(rejected);
         }
 
+        if let Some(transformation) = self.transformation {
+            return self.transform(transformation, append, &mut rejected).map(|()| rejected);
+        }
         let mut destinations = self.match_keys(batch);
-        if self.table.schema_evolution {
+        if self.table.schema_evolution && !self.quirks.has(Quirk::NoEvolution) {
             let added = self.add_columns(batch, &mut destinations)?;
             if self.relax_omitted_columns(batch, &destinations) || added {
                 Saved::Table.write(self.connection, &self.table.name, self.table)?;
@@ -97,12 +103,56 @@ impl Loader<'_> {
                 self.reject(append, row.line().as_bytes(), error, &mut rejected)?;
                 continue;
             }
-            for (index, cell) in cells.iter().enumerate() {
-                insert.raw_bind_parameter(index + 1, cell.as_sql())?;
-            }
-            insert.raw_execute()?;
+            self.insert(&mut insert, &mut cells)?;
         }
         Ok(rejected)
+    }
+
+    fn transform(
+        &self,
+        transformation: &Transformation,
+        append: &Append,
+        rejected: &mut Rejected,
+    ) -> rusqlite::Result<()> {
+        let columns = &self.table.columns;
+        let mut select = self.connection.prepare_cached(&transformation.query)?;
+        let mut insert = self.connection.prepare_cached(&insert_statement(self.table))?;
+        let now = format!("\"{}\"", jiff::Timestamp::now());
+        for row in append.batch.rows() {
+            let selected = select.query_row([row.line()], |selected| {
+                let value = |column: &Column| {
+                    let index = transformation.columns.iter().position(|name| *name == column.name);
+                    index.map(|index| selected.get::<_, String>(index)).transpose()
+                };
+                columns.iter().map(value).collect::<Result<Vec<_>, _>>()
+            });
+            let Ok(selected) = selected else {
+                let error = RowError::unreadable("the pipe's transformation failed");
+                self.reject(append, row.line().as_bytes(), error, rejected)?;
+                continue;
+            };
+            let values: Vec<_> = selected.iter().map(Option::as_deref).collect();
+            let mut cells = Vec::new();
+            match cast_values(columns, &values, &now, &mut cells) {
+                Ok(()) => self.insert(&mut insert, &mut cells)?,
+                Err(error) => self.reject(append, row.line().as_bytes(), error, rejected)?,
+            }
+        }
+        Ok(())
+    }
+
+    fn insert(&self, insert: &mut Statement, cells: &mut [Cell]) -> rusqlite::Result<()> {
+        for (index, (cell, column)) in cells.iter_mut().zip(&self.table.columns).enumerate() {
+            if self.quirks.has(Quirk::IgnoresAddedColumns) && column.was_added {
+                *cell = Cell::Null;
+            } else if self.quirks.has(Quirk::AltersValues)
+                && !matches!(column.kind, ColumnType::Varchar { .. })
+            {
+                cell.alter();
+            }
+            insert.raw_bind_parameter(index + 1, cell.as_sql())?;
+        }
+        insert.raw_execute().map(drop)
     }
 
     /// The form in which a key and a column name are compared, and a new column is named.
@@ -145,6 +195,15 @@ impl Loader<'_> {
         {
             let name = &names[key];
             let index = self.table.columns.len();
+            let sample = samples.get(name).unwrap_or(&"null");
+            let kind = match ColumnType::inferred(sample) {
+                ColumnType::AnyNumber if self.quirks.has(Quirk::InfersIntegers) => {
+                    ColumnType::Number { precision: 38, scale: 0 }
+                }
+                kind => kind,
+            };
+            let is_beyond_iceberg =
+                |version| sample.starts_with('[') || kind.iceberg_problem(version).is_some();
             *destination = if let Some(&index) = added.get(name) {
                 Destination::Column(index)
             } else if !is_valid_identifier(name) {
@@ -155,9 +214,12 @@ impl Loader<'_> {
                 Destination::Impossible(
                     "too many new columns: the limits are 100 per append and 2,000 per table",
                 )
+            } else if self.table.iceberg_version.is_some_and(is_beyond_iceberg) {
+                Destination::Impossible(
+                    "an Iceberg table gets no column for an array, nor for an object before version 3",
+                )
             } else {
                 added.insert(name, index);
-                let kind = ColumnType::inferred(samples.get(name).unwrap_or(&"null"));
                 self.table.add_column(self.connection, Column::new(name.clone(), kind))?;
                 Destination::Column(index)
             };
@@ -188,7 +250,7 @@ impl Loader<'_> {
         error: RowError,
         rejected: &mut Rejected,
     ) -> rusqlite::Result<()> {
-        if self.table.error_logging && !self.discard {
+        if self.table.error_logging && !self.discard && !self.quirks.has(Quirk::NoErrorLog) {
             self.log(append, line, &error)?;
         }
         rejected.count += 1;

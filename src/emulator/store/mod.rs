@@ -30,7 +30,7 @@ use channel::Channel;
 use rate::Limits;
 
 pub(super) use batch::Batch;
-pub(super) use catalog::{Pipe, Properties, Table};
+pub(super) use catalog::{Pipe, Properties, Table, Transformation};
 pub(super) use channel::{Append, Continuation, Offsets};
 pub(super) use column::{Column, ColumnDefault, ColumnType};
 pub(super) use commit_time::commit_time_of;

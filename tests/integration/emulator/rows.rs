@@ -151,6 +151,21 @@ fn each_type_casts_what_fits_and_rejects_the_rest() {
             json!([12.5, -99.99, 0]),
             json!([100, "NaN", [1]]),
         ),
+        (
+            "NUMBER(4,2)",
+            json!([1.005, -0.005, 0.004, "1.5e1", "-1e-999999"]),
+            json!([1.01, -0.01, 0, 15, 0]),
+            json!([99.995, "1e999999"]),
+        ),
+        ("TIME(3)", json!(["01:02:03.4569Z"]), json!(["01:02:03.456Z"]), json!(["Z"])),
+        ("TIMESTAMP_TZ(0)", json!([precise]), json!(["2026-01-02T03:04:05+01:00"]), json!([])),
+        (
+            "OBJECT(aB INT, m MAP(VARCHAR, VARCHAR))",
+            json!([{"aB": 1, "m": {"k": "v"}}, {"aB": null, "m": null}]),
+            json!([r#"{"aB":1,"m":{"k":"v"}}"#, r#"{"aB":null,"m":null}"#]),
+            json!([{"aB": 1}, {"ab": 1, "m": {}}, {"aB": 1, "m": {}, "x": 1}, {"aB": 1, "m": {"k": {}}}]),
+        ),
+        ("ARRAY(INT)", json!([[1]]), json!(["[1]"]), json!([["x"], {}])),
         ("FLOAT", json!([0.25, "NaN"]), json!([0.25, "NaN"]), json!(["x"])),
         ("VARCHAR(2)", json!(["éé", 12]), json!(["éé", "12"]), json!(["abc"])),
         ("BOOLEAN", json!([true, "no", 2]), json!([1, 0, 1]), json!(["maybe", {}])),
@@ -181,6 +196,25 @@ fn each_type_casts_what_fits_and_rejects_the_rest() {
         assert_eq!(json!(rig.emulator.sql("SELECT V FROM T").concat()), stored, "{kind}");
         assert_eq!(rig.status("ELASTIC")["rows_error_count"], bad.len(), "{kind}");
     }
+}
+
+#[test]
+fn iceberg_has_its_own_types_and_limits() {
+    let rig = Rig::start(&[]);
+    rig.emulator.sql("CREATE OR REPLACE ICEBERG TABLE T (I INT) ENABLE_SCHEMA_EVOLUTION = TRUE");
+    rig.emulator
+        .sql("ALTER ICEBERG TABLE T ADD COLUMN IF NOT EXISTS I STRING, IF NOT EXISTS L LONG");
+    for (statement, complaint) in [
+        ("ALTER TABLE T ADD COLUMN A INT", "ALTER ICEBERG TABLE"),
+        ("ALTER ICEBERG TABLE T ADD COLUMN A VARIANT", "ICEBERG_VERSION = 3"),
+        ("ALTER ICEBERG TABLE T ADD COLUMN A ARRAY", "what is inside"),
+        ("ALTER ICEBERG TABLE T ADD COLUMN A TIMESTAMP_LTZ(9)", "from version 3"),
+    ] {
+        assert!(rig.emulator.try_sql(statement).unwrap_err().contains(complaint), "{statement}");
+    }
+    let fitting = r#"{"i":2147483647,"l":2147483648}"#;
+    rig.insert("T", &[fitting, r#"{"i":2147483648}"#, r#"{"a":[]}"#, r#"{"o":{}}"#]).ok();
+    assert_eq!(rig.query("SELECT * FROM T"), json!([[2147483647, 2147483648_i64]]));
 }
 
 #[test]

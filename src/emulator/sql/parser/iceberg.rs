@@ -3,10 +3,10 @@
 use super::{Parsed, Parser};
 use crate::emulator::sql::SqlError;
 use crate::emulator::sql::lexer::Kind;
-use crate::emulator::store::{Column, ColumnType, Properties};
+use crate::emulator::store::Properties;
 
 impl Parser<'_> {
-    pub(super) fn iceberg_properties(&mut self, columns: &[Column]) -> Parsed<Properties> {
+    pub(super) fn iceberg_properties(&mut self) -> Parsed<Properties> {
         let (mut properties, mut version) = (Properties::default(), 2);
         loop {
             if self.eat("CATALOG =") {
@@ -15,6 +15,8 @@ impl Parser<'_> {
                 self.text_among(&["AUTO", "16MB", "32MB", "64MB", "128MB"])?;
             } else if self.eat("EXTERNAL_VOLUME =") || self.eat("BASE_LOCATION =") {
                 self.text()?;
+            } else if self.eat("PARTITION BY (") {
+                self.skip_to_closing_parenthesis()?;
             } else if self.eat("ICEBERG_VERSION =") {
                 version = self.take("2 or 3", |token| {
                     token.to_string().parse().ok().filter(|version| (2..=3).contains(version))
@@ -25,17 +27,7 @@ impl Parser<'_> {
                 break;
             }
         }
-        for Column { name, kind, .. } in columns {
-            let problem = match kind {
-                ColumnType::Variant if version < 3 => "a VARIANT needs ICEBERG_VERSION = 3",
-                ColumnType::Varchar { length } if *length < ColumnType::VARCHAR_LENGTH_DEFAULT => {
-                    "text in an Iceberg table has no length; use STRING"
-                }
-                _ => continue,
-            };
-            return Err(SqlError::invalid(format!("column {name}: {problem}")));
-        }
-        Ok(properties)
+        Ok(Properties { iceberg_version: Some(version), ..properties })
     }
 
     fn text_among(&mut self, choices: &[&str]) -> Parsed<()> {

@@ -1,0 +1,38 @@
+//! The other answers to questions that Snowflake's documentation leaves open.
+
+use serde::Deserialize;
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(in crate::emulator) enum Quirk {
+    SmallRequests,
+    NoQuotedNames,
+    LowerCaseChannels,
+    OtherStatusCode,
+    UncountedRejections,
+    NoTokenAtOpen,
+    IgnoresOpenToken,
+    StoresResends,
+    NoFencing,
+    NoErrorLog,
+    CaseSensitive,
+    NoEvolution,
+    InfersIntegers,
+    IgnoresAddedColumns,
+    AltersValues,
+    NeedsWarehouse,
+    HidesTableSettings,
+}
+
+#[derive(Clone, Copy, Default)]
+pub(in crate::emulator) struct Quirks(u32);
+
+impl Quirks {
+    pub(in crate::emulator) fn has(self, quirk: Quirk) -> bool {
+        self.0 & 1 << quirk as u32 != 0
+    }
+
+    pub(super) fn add(&mut self, quirk: Quirk) {
+        self.0 |= 1 << quirk as u32;
+    }
+}
