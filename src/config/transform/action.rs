@@ -1,6 +1,7 @@
 //! What each of Apache Kafka's transforms is set to do.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
 
 use super::settings::{NULL_DEFAULTS, Setting, Settings, choose, first_repeat};
 use super::{FieldPath, NewRecordState};
@@ -60,6 +61,12 @@ const CAST_TYPES: [(&str, CastType); 8] = [
     ("boolean", CastType::Boolean),
     ("string", CastType::String),
 ];
+
+impl fmt::Display for CastType {
+    fn fmt(&self, to: &mut fmt::Formatter<'_>) -> fmt::Result {
+        to.write_str(CAST_TYPES.iter().find(|(_, known)| known == self).map_or("", |found| found.0))
+    }
+}
 
 const SYNTAX: &str = "field.syntax.version";
 

@@ -1,0 +1,84 @@
+//! MaskField: a value gives way to its type's zero, or to a replacement.
+
+use serde::de::IgnoredAny;
+
+use super::cast::from_number;
+use super::number::Number;
+use super::object::{Typed, rewrite};
+use super::{Effect, Step};
+use crate::config::Types;
+use crate::config::transform::CastType;
+use crate::record::Shape;
+use crate::record::decode::time::Temporal;
+use crate::record::text::write_text;
+
+pub(super) fn mask(
+    fields: &[String],
+    replacement: Option<&str>,
+    types: Types,
+    input: Typed,
+    out: &mut Vec<u8>,
+) -> Step {
+    let write = |name: &String, value: Typed, out: &mut Vec<u8>| match replacement {
+        None => write_zero(value, types, out)
+            .ok_or_else(|| format!("cannot mask {name}, which is a struct or bytes; exclude it")),
+        Some(text) => write_replacement(value, text, out)
+            .ok_or_else(|| format!("has a replacement that does not suit the type of {name}")),
+    };
+    rewrite(input, fields, String::as_str, out, write)?;
+    Ok(Effect::Wrote(input.shape.clone()))
+}
+
+/// The schema's word for it, or else the JSON's. Any object counts as a map.
+fn kind(value: Typed<'_>) -> &Shape {
+    match (value.shape, value.json.as_bytes().first()) {
+        (Shape::Unknown | Shape::Variant, Some(b'"')) => &Shape::String,
+        (Shape::Unknown | Shape::Variant, Some(b't' | b'f')) => &Shape::Boolean,
+        (Shape::Unknown | Shape::Variant, Some(b'[')) => &Shape::Array,
+        (Shape::Unknown | Shape::Variant, Some(b'{')) => &Shape::Variant,
+        (Shape::Unknown | Shape::Variant, _) if value.json.contains(['.', 'e', 'E']) => {
+            &Shape::Float { bits: 64 }
+        }
+        (Shape::Unknown | Shape::Variant, _) => &Shape::Integer { bits: 64 },
+        (shape, _) => shape,
+    }
+}
+
+fn write_zero(value: Typed, types: Types, out: &mut Vec<u8>) -> Option<()> {
+    let mut epoch = |temporal: Temporal| temporal.write(0, types, out).ok();
+    let zero = match *kind(value) {
+        Shape::Boolean => "false",
+        Shape::Integer { .. } | Shape::Decimal { .. } => "0",
+        Shape::Float { .. } => "0.0",
+        Shape::String => "\"\"",
+        Shape::Array => "[]",
+        Shape::Variant | Shape::Unknown => "{}",
+        Shape::Date => return epoch(Temporal::Date),
+        Shape::Time { digits } => return epoch(Temporal::Time(digits)),
+        Shape::Timestamp { digits } => return epoch(Temporal::Timestamp(digits)),
+        Shape::LocalTimestamp { digits } => return epoch(Temporal::LocalTimestamp(digits)),
+        Shape::Bytes | Shape::Struct(_) => return None,
+    };
+    out.extend_from_slice(zero.as_bytes());
+    Some(())
+}
+
+fn write_replacement(value: Typed, text: &str, out: &mut Vec<u8>) -> Option<()> {
+    match (kind(value), Number::parse(text)) {
+        (Shape::String, _) => write_text(text.as_bytes(), out),
+        (&Shape::Integer { bits }, Some(number)) => {
+            from_number(number, CastType::Integer { bits }, out).ok()?
+        }
+        (&Shape::Float { bits }, Some(number)) => {
+            from_number(number, CastType::Float { bits }, out).ok()?
+        }
+        (&Shape::Decimal { precision, scale }, Some(number))
+            if number.magnitude() <= i64::from(precision) - i64::from(scale)
+                && serde_json::from_str::<IgnoredAny>(text).is_ok() =>
+        {
+            out.extend_from_slice(text.as_bytes())
+        }
+        _ => return None,
+    }
+    Some(())
+}
