@@ -126,6 +126,11 @@ fn login(section: &Section, token_file: Option<PathBuf>) -> Result<Option<Login>
             let password = password.expose_secret().trim_end_matches(['\r', '\n']).into();
             Ok(Some(Login::Basic { user: user.trim().to_owned(), password }))
         }
+        // Connect's `basic.auth.user.info` keeps both in one secret.
+        (Some(both), None, None, None) if let Some((user, password)) = both.split_once(':') => {
+            let password = password.trim_end_matches(['\r', '\n']).into();
+            Ok(Some(Login::Basic { user: user.trim().to_owned(), password }))
+        }
         (None, None, Some(token), None) => Ok(Some(Login::Token(token.clone()))),
         (None, None, None, Some(path)) => Ok(Some(Login::TokenFile(path))),
         (_, _, None, None) => Err(ConfigError("set both registry.user and password".into())),

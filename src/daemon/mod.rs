@@ -22,6 +22,7 @@ use crate::destination::{self, Destinations};
 use crate::kafka::{self, Admin, Member};
 use crate::memory::{Budget, Shares};
 use crate::observe::{self, Observer, Status, metrics};
+use crate::record::Encoders;
 use crate::snowflake::Client;
 use crate::task::{self, Shared};
 use crate::words;
@@ -52,6 +53,7 @@ impl Daemon {
         let shared = Arc::new(Shared {
             admin: Admin::new(&config)?,
             catalog: watch::Sender::default(),
+            encoders: Encoders::new(&config)?,
             destinations: Destinations::new(&config, &client, &status)?,
             budget: budget.clone(),
             status: status.clone(),

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use anyhow::Context;
 
 use crate::config::{self, Assignor, Config, ConfigError, Route, SnowflakeOnly, TableType, Target};
+use crate::destination::check_takeover;
 use crate::destination::table::{
     creation, judge, judge_metadata, metadata_is_in_doubt, pipe_advice,
 };
@@ -100,6 +101,9 @@ pub(crate) async fn run(config: Arc<Config>, report: Report<'_>) {
             }
             Err(problem) => report(Verdict::Failed, format!("{mapping}: {problem}")),
         }
+        for (is_failure, finding) in check_takeover(&config, client, topic, &route).await {
+            report(if is_failure { Verdict::Failed } else { Verdict::Doubtful }, finding);
+        }
     }
 }
 
@@ -163,6 +167,10 @@ fn check_kafka(config: &Config, report: Report) -> anyhow::Result<Cluster> {
             count => format!("group {group} has offsets for {count} partitions"),
         },
     );
+    let rivals = super::takeover::connect_members(config, &admin);
+    if let Some(refusal) = rivals.with_context(|| format!("cannot list the members of {group}"))? {
+        report(Verdict::Failed, refusal);
+    }
     let logs = admin.logs(&partitions).context("cannot read the partitions' ends")?;
     for name in &partitions {
         match (logs.get(name), commits.get(name)) {

@@ -28,6 +28,7 @@ pub(crate) use dead_letter::letter_origin;
 use elastic::Elastic;
 pub(crate) use lane::{Delivery, Lane, MAX_CONCURRENCY, Undelivered};
 use named::Named;
+pub(crate) use named::takeover::check as check_takeover;
 pub(crate) use named::{Stored, stored_positions};
 pub(crate) use stream::{Receipts, StreamHandle};
 use stream::{Stop, Stream};

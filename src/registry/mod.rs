@@ -26,6 +26,15 @@ pub(crate) enum SchemaId {
     Guid(uuid::Uuid),
 }
 
+impl SchemaId {
+    pub fn describe(self) -> String {
+        match self {
+            Self::Number(number) => format!("schema id {number}"),
+            Self::Guid(guid) => format!("schema GUID {guid}"),
+        }
+    }
+}
+
 impl fmt::Display for SchemaId {
     fn fmt(&self, to: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {

@@ -120,7 +120,9 @@ impl Server {
         }
         let code = serde_json::from_slice(body).ok().map(|it: Complaint| it.error_code);
         let advice = match (status.as_u16(), &self.login) {
-            (300..=399, _) => "redirects are not followed, so put the final address in registry.url",
+            (300..=399, _) => {
+                "redirects are not followed, so put the final address in registry.url"
+            }
             (401 | 403, None) => "set registry.user and password, token, token_file or cert_file",
             (401, Some(Login::Basic { .. })) => "check registry.user and password",
             (401, Some(Login::Token(_))) => "check registry.token, which may have expired",

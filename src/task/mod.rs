@@ -42,6 +42,7 @@ pub(crate) struct Shared {
     pub config: Arc<Config>,
     pub admin: Admin,
     pub catalog: watch::Sender<Arc<Catalog>>,
+    pub encoders: Encoders,
     pub destinations: Destinations,
     pub budget: Arc<Budget>,
     pub status: Arc<Status>,
@@ -52,10 +53,9 @@ pub(crate) struct Shared {
 /// Runs task `id` on this thread until the process stops.
 pub(crate) fn run(id: usize, shared: &Arc<Shared>, first: Member) -> anyhow::Result<()> {
     let mut member = first;
-    let encoders = Encoders::new(&shared.config)?;
     loop {
         member.wake_this_thread();
-        Task::new(id, shared, &member, &encoders).run()?;
+        Task::new(id, shared, &member).run()?;
         drop(member);
         if shared.stopping.load(Relaxed) {
             return Ok(());
@@ -68,7 +68,6 @@ struct Task<'a> {
     id: usize,
     shared: &'a Arc<Shared>,
     member: &'a Member,
-    encoders: &'a Encoders,
     inbox: Inbox,
     partitions: Partitions,
     scratch: Scratch,
@@ -91,13 +90,12 @@ struct Task<'a> {
 }
 
 impl<'a> Task<'a> {
-    fn new(id: usize, shared: &'a Arc<Shared>, member: &'a Member, encoders: &'a Encoders) -> Self {
+    fn new(id: usize, shared: &'a Arc<Shared>, member: &'a Member) -> Self {
         let now = Instant::now();
         Self {
             id,
             shared,
             member,
-            encoders,
             inbox: Inbox::for_this_thread(),
             partitions: Partitions::default(),
             scratch: Scratch::default(),

@@ -99,7 +99,10 @@ impl Task<'_> {
             Some(entry) => entry.route.clone()?,
             None => config.routes.resolve(&name.topic).map_err(|error| error.0)?.into(),
         };
-        Ok(Writer { encoder: self.encoders.encoder(&route, &name.topic, name.partition), route })
+        Ok(Writer {
+            encoder: self.shared.encoders.encoder(&route, &name.topic, name.partition),
+            route,
+        })
     }
 
     /// A topic that clashed with another gets its route once that one has gone.

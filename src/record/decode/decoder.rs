@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::connect_json::Envelopes;
 use super::framing::{self, Framed};
-use super::schemas::{self, Schemas};
+use super::schemas::Schemas;
 use super::{Output, Plan};
 use crate::config::{Format, Types};
 use crate::record::text::{write_base64, write_text};
@@ -97,7 +97,7 @@ impl Decoder {
                 let index = self.find_plan(&mut framed)?;
                 let plan = &self.plans[index].2;
                 let decoded = plan.decode(framed.body(), &mut output);
-                decoded.map_err(|cause| format!("{cause} ({})", schemas::name(framed.id)))?;
+                decoded.map_err(|cause| format!("{cause} ({})", framed.id.describe()))?;
                 plan.shape()
             }
         };
@@ -124,7 +124,7 @@ impl Decoder {
 
     #[cold]
     fn fetch_plan(&mut self, id: SchemaId, is_indexed: bool) -> Result<usize, Undecoded> {
-        let (known, name) = (self.schemas.find(id, self.types)?, schemas::name(id));
+        let (known, name) = (self.schemas.find(id, self.types)?, id.describe());
         if known.format != self.format {
             let setting = framing::setting(self.part, known.format);
             return Err(

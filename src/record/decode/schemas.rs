@@ -68,7 +68,9 @@ impl Schemas {
             Some(Slot::Known(known)) => return Ok(known.clone()),
             Some(Slot::Awaited(lookup)) => return Err(Undecoded::Waiting(lookup.clone())),
             Some(Slot::Unknown { since }) if since.elapsed() < UNKNOWN_FOR => {
-                return Err(format!("has {}, which the registry does not know", name(id)).into());
+                return Err(
+                    format!("has {}, which the registry does not know", id.describe()).into()
+                );
             }
             _ => {}
         }
@@ -93,13 +95,6 @@ impl Schemas {
             Slot::Known(Arc::new(Known { format: schema.format, compiled }))
         });
         self.slots.lock().insert((id, types), slot);
-    }
-}
-
-pub(super) fn name(id: SchemaId) -> String {
-    match id {
-        SchemaId::Number(number) => format!("schema id {number}"),
-        SchemaId::Guid(guid) => format!("schema GUID {guid}"),
     }
 }
 
@@ -140,7 +135,7 @@ async fn fetch(
             Err(Failure::Unavailable(cause)) => {
                 // One failure is no news.
                 if std::mem::replace(&mut failed, true) {
-                    lookup.report(format!("waiting for {}: {cause}", name(id)));
+                    lookup.report(format!("waiting for {}: {cause}", id.describe()));
                 }
                 delays.next().unwrap_or(LONGEST_DELAY)
             }
