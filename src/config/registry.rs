@@ -133,6 +133,9 @@ fn login(section: &Section, token_file: Option<PathBuf>) -> Result<Option<Login>
         }
         (None, None, Some(token), None) => Ok(Some(Login::Token(token.clone()))),
         (None, None, None, Some(path)) => Ok(Some(Login::TokenFile(path))),
+        (Some(_), None, None, None) => Err(ConfigError(
+            "registry.user has no password; set both registry.user and password".into(),
+        )),
         (_, _, None, None) => Err(ConfigError("set both registry.user and password".into())),
         _ => Err(ConfigError(
             "set only one of registry.user with password, token and token_file".into(),

@@ -42,6 +42,7 @@ impl Snowflake {
     async fn look_at_table(&self, stream: &Stream) -> Result<(), Stop> {
         let route = &*stream.source.route;
         let target = &route.target;
+        self.require_connectors_pipe(&stream.source).await?;
         let mut properties = None;
         if let Some(table) = target.table().filter(|_| self.config.snowflake.create_tables) {
             let failed = |error| {

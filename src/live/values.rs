@@ -65,7 +65,7 @@ const KINDS: [Kind; 13] = [
         subject: "dates",
         column: "V_DATE",
         read: DATE,
-        samples: &[(r#""2024-02-29""#, "2024-02-29"), (r#""1899-12-31""#, "1899-12-31")],
+        samples: &[(r#""2024-02-29""#, "2024-02-29"), (r#""1899-12-30""#, "1899-12-30")],
     },
     Kind {
         subject: "times",

@@ -206,7 +206,7 @@ fn the_connectors_types_and_inference_can_be_chosen() {
     let _sink = rig.start();
     for (topic, expected) in [
         (&connector, ["N NUMBER(38,0)", "UNIT-PRICE VARCHAR(16777216)", "AT TIMESTAMP_NTZ(6)"]),
-        (&inferred, ["N NUMBER", "UNIT-PRICE NUMBER", "AT VARCHAR(16777216)"]),
+        (&inferred, ["N NUMBER", "AT VARCHAR(16777216)", "UNIT-PRICE NUMBER"]),
     ] {
         produce_one(&rig, topic, 0, &[price(), instant()]);
         rig.expect_exactly(topic, 0..1);

@@ -13,7 +13,6 @@ use serde_path_to_error::Segment;
 
 use super::{ConfigError, MIB, require};
 use reference::Sources;
-pub(crate) use reference::escape_references;
 pub(super) use reference::is_one_reference;
 
 pub(crate) type Environment = BTreeMap<String, String>;

@@ -21,7 +21,7 @@ pub(in crate::config) fn is_one_reference(text: &str) -> bool {
 }
 
 /// What to write in the settings so that they hold exactly `text`.
-pub(crate) fn escape_references(text: &str) -> String {
+pub(super) fn escape_references(text: &str) -> String {
     REFERENCE.replace_all(text, "$$$0").into_owned()
 }
 

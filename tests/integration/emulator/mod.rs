@@ -1,7 +1,7 @@
 //! The emulator, tested over HTTP through the binary by a client of its own.
 
 mod auth;
-mod client;
+pub mod client;
 mod faults;
 mod named;
 mod process;

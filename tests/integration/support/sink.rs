@@ -29,8 +29,12 @@ pub struct Sink {
 
 impl Sink {
     pub fn start(config: &Path) -> Self {
+        Self::start_as(sinkd(), config)
+    }
+
+    /// `command` is [`sinkd`] with some environment.
+    pub fn start_as(mut command: Command, config: &Path) -> Self {
         let log = config.with_extension("log");
-        let mut command = sinkd();
         command
             .args(["--log-level", "debug", "--config"])
             .arg(config)

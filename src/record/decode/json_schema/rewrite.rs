@@ -78,7 +78,7 @@ impl<'a> Walk<'a, '_> {
 
     /// Gives the byte after them.
     fn pass_separators(&mut self) -> u8 {
-        while matches!(self.text[self.at], ..=b' ' | b',' | b':') {
+        while matches!(self.text[self.at], 0..=b' ' | b',' | b':') {
             self.at += 1;
         }
         self.text[self.at]
@@ -94,7 +94,7 @@ impl<'a> Walk<'a, '_> {
             }
             length += 1;
         } else {
-            let ends = |byte: &u8| matches!(byte, ..=b' ' | b',' | b']' | b'}');
+            let ends = |byte: &u8| matches!(byte, 0..=b' ' | b',' | b']' | b'}');
             length = rest.iter().position(ends).unwrap_or(rest.len());
         }
         self.at += length;

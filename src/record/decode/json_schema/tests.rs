@@ -46,7 +46,7 @@ const LONG: Shape = Shape::Integer { bits: 64 };
 
 #[test]
 fn each_kind_of_schema_has_its_shape() {
-    let (text, null) = (json!({"type": "string"}), json!({"type": "null"}));
+    let (text, nothing) = (json!({"type": "string"}), json!({"type": "null"}));
     let micros = json!({"type": "integer", "title": "io.debezium.time.MicroTimestamp"});
     for (schema, shape) in [
         (json!(true), Shape::Unknown),
@@ -66,9 +66,9 @@ fn each_kind_of_schema_has_its_shape() {
         (json!({"const": 1}), LONG),
         (json!({"type": "array"}), Shape::Array),
         (json!({"type": "object", "additionalProperties": text}), Shape::Variant),
-        (json!({"oneOf": [null, titled("Time")]}), Shape::Time { digits: 3 }),
+        (json!({"oneOf": [nothing, titled("Time")]}), Shape::Time { digits: 3 }),
         (json!({"oneOf": [titled("Date"), {"type": "integer"}]}), LONG),
-        (json!({"anyOf": [micros, null]}), Shape::LocalTimestamp { digits: 6 }),
+        (json!({"anyOf": [micros, nothing]}), Shape::LocalTimestamp { digits: 6 }),
         (decimal(), Shape::Decimal { precision: 9, scale: 2 }),
         (
             json!({"oneOf": [{"properties": {"a": text, "b": text}}, {"properties": {"b": micros}}]}),

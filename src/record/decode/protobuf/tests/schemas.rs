@@ -38,12 +38,12 @@ fn options_and_their_imports_need_not_resolve() {
     let text = format!(
         "syntax = 'proto3'; import 'validate/validate.proto'; option (x.y) = {deep};
          message M {{ option (z) = 1; E foo_bar = 1 [(validate.rules).enum = {{ in: [1] }}];
-           bool fooBar = 2; }}
+           bool flag = 2 [json_name = 'fooBar']; }}
          enum E {{ option allow_alias = true; Z = 0 [(v) = 1]; A = 0; }}
          service S {{ rpc Call(Missing) returns (Missing); }}"
     );
     let json = decode(&*plan_of(&text, Types::Exact), &int(1, 0)).unwrap();
-    assert_eq!(json, r#"{"foo_bar":"Z","fooBar":false}"#);
+    assert_eq!(json, r#"{"foo_bar":"Z","flag":false}"#);
 }
 
 #[test]
