@@ -12,9 +12,9 @@ imagePullSecrets: []
 sink:
   enabled: true
 
-# Becomes sink.toml, key for key; see docs/configuration.md. `snowflake` is required, and so are
-# `name` and `kafka.brokers` if anything uses Kafka. Without `buffer.memory`, it is three quarters
-# of the memory limit.
+# Becomes sink.toml, key for key; see docs/configuration.md. `snowflake` or `lake` is required, and
+# so are `name` and `kafka.brokers` if anything uses Kafka. Without `buffer.memory`, it is three
+# quarters of the memory limit.
 config:
   http:
     # "[::]:8083" in an IPv6 cluster.

@@ -13,6 +13,8 @@ pub(crate) const USER_AGENT: &str = concat!("sinkd/", env!("CARGO_PKG_VERSION"))
 pub(crate) fn builder(timeout: Duration) -> ClientBuilder {
     reqwest::Client::builder()
         .user_agent(USER_AGENT)
+        // Requests in flight get a connection each, instead of sharing one's window.
+        .http1_only()
         // Following one would hand a credential to another host, or turn an append into a GET,
         // whose 200 is no receipt.
         .redirect(reqwest::redirect::Policy::none())

@@ -5,6 +5,7 @@
 
 mod aws;
 mod commands;
+mod compress;
 mod config;
 mod connect;
 mod cpu;
@@ -15,6 +16,7 @@ mod emulator;
 mod https;
 mod import;
 mod kafka;
+mod lake;
 mod live;
 mod loadgen;
 mod memory;

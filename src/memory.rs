@@ -18,6 +18,8 @@ const MEMORY_PER_COMPRESSOR: usize = 32 * MIB;
 pub(crate) struct Shares {
     /// Encoded rows and dead letters, from the first byte until Snowflake answers.
     pub rows: usize,
+    /// Lake files, from their first batch until they are stored.
+    pub files: usize,
     /// Each task's prefetch queue.
     pub prefetch: usize,
     /// One fetch from one broker, as it travels.
@@ -31,8 +33,10 @@ pub(crate) struct Shares {
 impl Shares {
     pub fn of(config: &Config) -> Self {
         let (memory, tasks) = (config.buffer.memory, config.kafka.tasks);
+        let (rows, has_lake) = ((memory / 2).saturating_sub(PROGRAM), config.lake.is_some());
         Self {
-            rows: (memory / 2).saturating_sub(PROGRAM).max(4 * MIB),
+            rows: if has_lake { rows / 2 } else { rows }.max(4 * MIB),
+            files: if has_lake { memory / 2 } else { 0 },
             prefetch: (memory / 32 / tasks).clamp(64 * 1024, 16 * MIB),
             fetch: (memory / 128 / tasks).clamp(16 * 1024, 4 * MIB),
             dead_letters: (memory / 32).min(16 * MIB),
@@ -40,7 +44,17 @@ impl Shares {
         }
     }
 
-    /// The `buffer.memory` that gives at least these shares.
+    /// Of the files' share, what open ones may take. The rest keeps room for uploads.
+    pub fn open_files(files: usize) -> usize {
+        files / 4 * 3
+    }
+
+    /// The `buffer.memory` that gives open files this much.
+    pub fn memory_for_open_files(bytes: usize) -> usize {
+        bytes.div_ceil(3).saturating_mul(8)
+    }
+
+    /// The `buffer.memory` that gives at least these shares, without a lake.
     pub fn memory_for(rows: usize, compressors: usize) -> usize {
         let for_rows = rows.saturating_add(PROGRAM).saturating_mul(2);
         for_rows.max(compressors.saturating_mul(MEMORY_PER_COMPRESSOR))

@@ -1,4 +1,4 @@
-//! The little of AWS that sinkd uses: its credential chain, Secrets Manager, and tokens for MSK.
+//! The little of AWS that sinkd uses: its credential chain, Secrets Manager and tokens for MSK.
 
 mod host;
 mod msk;
@@ -34,7 +34,7 @@ impl Aws {
     }
 
     /// Asked for afresh each time. Callers come minutes apart, and want the longest life left.
-    async fn credentials(&self) -> Result<Credential, String> {
+    pub async fn credentials(&self) -> Result<Credential, String> {
         let chain = DefaultCredentialProvider::builder();
         let chain = match &self.profile {
             // A misspelt profile must not end in some other identity.

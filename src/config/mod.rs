@@ -3,6 +3,7 @@
 pub(crate) mod document;
 pub(crate) mod kafka;
 mod kafka_only;
+pub(crate) mod lake;
 mod name;
 mod properties;
 mod redact;
@@ -28,6 +29,7 @@ use serde::Deserialize;
 pub(crate) use document::{read_text, read_text_up_to};
 pub(crate) use kafka::{Assignor, Kafka, MAX_TASKS, Start, check_topic_name};
 pub(crate) use kafka_only::KafkaOnly;
+pub(crate) use lake::Lake;
 pub(crate) use name::{Name, Object};
 pub(crate) use properties::parse_properties;
 pub(crate) use registry::Registry;
@@ -65,7 +67,9 @@ pub(crate) struct Config {
     pub name: String,
     pub kafka: Kafka,
     pub buffer: Buffer,
-    pub snowflake: Snowflake,
+    /// Each is there if some route may write to it.
+    pub snowflake: Option<Snowflake>,
+    pub lake: Option<Lake>,
     pub routes: Routes,
     pub registry: Option<Registry>,
     pub named: Named,
@@ -84,7 +88,9 @@ struct File {
     kafka: Kafka,
     #[serde(default)]
     buffer: Buffer,
-    snowflake: snowflake::Section,
+    snowflake: Option<snowflake::Section>,
+    #[serde(default)]
+    lake: lake::Section,
     #[serde(default)]
     defaults: route::Rule,
     #[serde(default)]
@@ -138,7 +144,17 @@ impl Config {
         file.buffer.validate()?;
         file.named.validate()?;
         file.errors.validate(&file.kafka)?;
-        let routes = Routes::new(file.defaults, file.route, &file.snowflake)?;
+        let mut routes = Routes::new(file.defaults, file.route, file.snowflake.as_ref())?;
+        let used = routes.destinations(&file.kafka);
+        let has_lake = used.contains(&DestinationKind::Lake);
+        require!(
+            has_lake || file.snowflake.is_some(),
+            "the [snowflake] section is missing; add it, or set destination = \"lake\" in [defaults]"
+        );
+        let lake = has_lake.then(|| Lake::new(file.lake, folder)).transpose()?;
+        routes.lake_url = lake.as_ref().map(|lake| lake.url.clone());
+        let streams = used.iter().any(|kind| *kind != DestinationKind::Lake);
+        let snowflake = file.snowflake.filter(|_| streams);
         for topic in &file.kafka.topics {
             routes.resolve(topic)?;
         }
@@ -155,13 +171,29 @@ impl Config {
             takeover: file.takeover,
             kafka: file.kafka,
             buffer: file.buffer,
-            snowflake: Snowflake::new(file.snowflake, folder)?,
+            snowflake: snowflake.map(|section| Snowflake::new(section, folder)).transpose()?,
+            lake,
             routes,
             named: file.named,
             errors: file.errors,
             listen: file.http.address()?,
             redacted,
         })
+    }
+
+    /// Before compression. It bounds a row too, whatever its destination.
+    pub fn max_request_size(&self) -> usize {
+        self.snowflake.as_ref().map_or(snowflake::MAX_REQUEST_BYTES, |it| it.max_request_size)
+    }
+
+    /// Whether sinkd may run SQL on the routes' tables.
+    pub fn creates_tables(&self) -> bool {
+        self.snowflake.as_ref().is_some_and(|snowflake| snowflake.create_tables)
+    }
+
+    /// The longest that the settings have a record wait before it is sent.
+    pub fn longest_wait(&self) -> Duration {
+        self.buffer.flush_time + self.lake.as_ref().map_or(Duration::ZERO, |lake| lake.file_time)
     }
 
     /// Whether the sink reads `topic`.

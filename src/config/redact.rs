@@ -35,6 +35,9 @@ const OPEN_SNOWFLAKE_KEYS: [&str; 16] = [
     "request_timeout",
 ];
 
+const OPEN_LAKE_KEYS: [&str; 7] =
+    ["url", "file_size", "file_time", "region", "endpoint", "allow_plaintext", "request_timeout"];
+
 /// `sasl.username` is left out, as some services make it half of an API key.
 const OPEN_CLIENT_PROPERTIES: [&str; 12] = [
     "security.protocol",
@@ -67,12 +70,14 @@ fn is_open(key: &str, text: &str) -> bool {
         return is_measure || OPEN_CLIENT_PROPERTIES.contains(&property);
     }
     // An address can carry a login, or a token in its query.
-    let is_address = ["kafka.brokers", "snowflake.proxy"].contains(&key) || key.ends_with("url");
+    let is_address = ["kafka.brokers", "snowflake.proxy", "lake.endpoint"].contains(&key)
+        || key.ends_with("url");
     if is_address && text.contains(['@', '?', '#']) {
         return false;
     }
     match key.split_once('.').unwrap_or((key, "")) {
         ("kafka", key) => !key.contains('.') || OPEN_KAFKA_KEYS.contains(&key),
+        ("lake", key) => OPEN_LAKE_KEYS.contains(&key),
         ("registry", key) => ["url", "timeout"].contains(&key),
         ("snowflake", key) => OPEN_SNOWFLAKE_KEYS.contains(&key),
         (section, _) => OPEN_SECTIONS.contains(&section),
@@ -147,6 +152,9 @@ mod tests {
             "snowflake.proxy_password",
             "snowflake.oauth.client_secret",
             "snowflake.oauth.refresh_token",
+            "lake.endpoint",
+            "lake.access_key_id",
+            "lake.secret_access_key",
             "registry.url",
             "registry.user",
             "registry.password",

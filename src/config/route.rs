@@ -11,12 +11,12 @@ use serde::Deserialize;
 
 use super::values::{self, Pattern, choices};
 use super::{
-    ColumnNames, ConfigError, Format, HeaderFormat, Layout, MetadataFields, Name, Object,
+    ColumnNames, ConfigError, Format, HeaderFormat, Kafka, Layout, MetadataFields, Name, Object,
     TableNames, TableType, Tombstones, Transform, Types, require, snowflake,
 };
 
 choices! {
-    enum DestinationKind { Elastic, Named }
+    enum DestinationKind { Elastic, Named, Lake }
 }
 
 /// One `[[route]]`, or `[defaults]`.
@@ -56,6 +56,8 @@ pub(crate) enum Target {
     Table(Object),
     /// Through a pipe that the user made.
     Pipe { pipe: Object, table: Option<Object> },
+    /// Files under this URL.
+    Lake(String),
 }
 
 impl Target {
@@ -63,6 +65,7 @@ impl Target {
         match self {
             Self::Table(table) => Some(table),
             Self::Pipe { table, .. } => table.as_ref(),
+            Self::Lake(_) => None,
         }
     }
 }
@@ -71,6 +74,7 @@ impl fmt::Display for Target {
     fn fmt(&self, to: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Table(object) | Self::Pipe { pipe: object, .. } => object.fmt(to),
+            Self::Lake(url) => url.fmt(to),
         }
     }
 }
@@ -94,7 +98,7 @@ pub(crate) struct Route {
     /// Whether columns are added with the schema's types before rows need them.
     pub typed_columns: bool,
     pub transforms: Arc<[Transform]>,
-    /// Raised to give named channels fresh names.
+    /// Raised to give named channels and lake files fresh names.
     pub generation: u32,
     /// The parts of the topic's name that went into the target's, before any were replaced.
     derived_from: Option<String>,
@@ -105,6 +109,8 @@ pub(crate) struct Routes {
     rules: Vec<Rule>,
     database: Option<Name>,
     schema: Option<Name>,
+    has_snowflake: bool,
+    pub(super) lake_url: Option<String>,
 }
 
 /// `$1`, `${name}`, or `$$` for a dollar sign.
@@ -123,7 +129,7 @@ impl Routes {
     pub(super) fn new(
         defaults: Rule,
         rules: Vec<Rule>,
-        snowflake: &snowflake::Section,
+        snowflake: Option<&snowflake::Section>,
     ) -> Result<Self, ConfigError> {
         require!(
             defaults.topics.is_empty() && defaults.topics_regex.is_none(),
@@ -146,8 +152,27 @@ impl Routes {
             let checked = defaults.check_combinations(&defaults);
             checked.map_err(|problem| ConfigError(format!("defaults: {problem}")))?;
         }
-        let (database, schema) = (snowflake.database.clone(), snowflake.schema.clone());
-        Ok(Self { defaults, rules, database, schema })
+        Ok(Self {
+            defaults,
+            rules,
+            database: snowflake.and_then(|section| section.database.clone()),
+            schema: snowflake.and_then(|section| section.schema.clone()),
+            has_snowflake: snowflake.is_some(),
+            lake_url: None,
+        })
+    }
+
+    /// Those that the topics of `kafka` may go to.
+    pub(super) fn destinations(&self, kafka: &Kafka) -> Vec<DestinationKind> {
+        let rules: Vec<_> = match kafka.topics_regex {
+            Some(_) => self.rules.iter().chain([&self.defaults]).collect(),
+            None => kafka.topics.iter().map(|topic| self.rule_for(topic)).collect(),
+        };
+        rules.into_iter().map(|rule| rule.destination(&self.defaults)).collect()
+    }
+
+    fn rule_for(&self, topic: &str) -> &Rule {
+        self.rules.iter().find(|rule| rule.matches(topic)).unwrap_or(&self.defaults)
     }
 
     /// Of values and keys, wherever one is named.
@@ -161,51 +186,24 @@ impl Routes {
     }
 
     pub fn resolve(&self, topic: &str) -> Result<Route, ConfigError> {
-        let defaults = &self.defaults;
-        let rule = self.rules.iter().find(|rule| rule.matches(topic)).unwrap_or(defaults);
-        let groups = rule.topics_regex.as_ref().and_then(|pattern| pattern.captures(topic));
+        let (rule, defaults) = (self.rule_for(topic), &self.defaults);
         let problem = |problem: String| ConfigError(format!("topic {topic}: {problem}"));
         rule.check_combinations(defaults).map_err(problem)?;
-        let table_names = rule.table_names.or(defaults.table_names).unwrap_or(TableNames::Upper);
-
-        let mut used = Vec::new();
-        let mut name = |field: fn(&Rule) -> &Option<String>| match (field(rule), field(defaults)) {
-            (Some(own), _) => Name::parse(&expand(own, groups.as_ref(), &mut used)).map(Some),
-            (None, shared) => shared.as_deref().map(Name::parse).transpose(),
-        };
-        let database = name(|rule| &rule.database).map_err(problem)?.or(self.database.clone());
-        let schema = name(|rule| &rule.schema).map_err(problem)?.or(self.schema.clone());
-        let table = match (&rule.table, &groups) {
-            (Some(template), Some(groups)) if table_names != TableNames::Upper => {
-                expand_like_connector(template, groups).map(Some)
-            }
-            _ => name(|rule| &rule.table),
-        };
-        let table = table.map_err(problem)?;
-        let pipe = name(|rule| &rule.pipe).map_err(problem)?;
-        let (Some(database), Some(schema)) = (database, schema) else {
-            return Err(problem("set snowflake.database and snowflake.schema".into()));
-        };
-        let object = |name| Object { database: database.clone(), schema: schema.clone(), name };
-        let target = match (pipe, table) {
-            (Some(pipe), table) => Target::Pipe { pipe: object(pipe), table: table.map(object) },
-            (None, Some(table)) => Target::Table(object(table)),
-            (None, None) => {
-                used.push(topic.to_owned());
-                let stored = match table_names {
-                    TableNames::Upper => sanitise(topic).to_ascii_uppercase(),
-                    TableNames::Verbatim => topic.to_owned(),
-                    TableNames::Connector => Name::sanitise_like_connector(topic).to_uppercase(),
-                };
-                Target::Table(object(Name::exact(stored).map_err(problem)?))
+        let destination = rule.destination(defaults);
+        let (target, derived_from) = match (destination, &self.lake_url) {
+            (DestinationKind::Lake, Some(url)) => (Target::Lake(format!("{url}{topic}/")), None),
+            (DestinationKind::Lake, None) => return Err(problem("set lake.url".into())),
+            _ if self.has_snowflake => self.table_or_pipe(topic, rule).map_err(problem)?,
+            _ => {
+                return Err(problem(format!(
+                    "destination = \"{destination}\" needs a [snowflake] section; add one, or set \
+                     destination = \"lake\" in [defaults]"
+                )));
             }
         };
         Ok(Route {
             target,
-            destination: rule
-                .destination
-                .or(defaults.destination)
-                .unwrap_or(DestinationKind::Elastic),
+            destination,
             format: rule.format.or(defaults.format).unwrap_or(Format::Json),
             key_format: rule.key_format.or(defaults.key_format).unwrap_or(Format::String),
             header_format: rule
@@ -230,8 +228,49 @@ impl Routes {
             layout: rule.layout.or(defaults.layout).unwrap_or(Layout::Columns),
             tombstones: rule.tombstones.or(defaults.tombstones).unwrap_or(Tombstones::Keep),
             generation: rule.generation.or(defaults.generation).unwrap_or(0),
-            derived_from: (!used.is_empty()).then(|| used.join("/")),
+            derived_from,
         })
+    }
+
+    /// With the parts of the topic's name that went into it.
+    fn table_or_pipe(&self, topic: &str, rule: &Rule) -> Result<(Target, Option<String>), String> {
+        let defaults = &self.defaults;
+        let groups = rule.topics_regex.as_ref().and_then(|pattern| pattern.captures(topic));
+        let table_names = rule.table_names.or(defaults.table_names).unwrap_or(TableNames::Upper);
+
+        let mut used = Vec::new();
+        let mut name = |field: fn(&Rule) -> &Option<String>| match (field(rule), field(defaults)) {
+            (Some(own), _) => Name::parse(&expand(own, groups.as_ref(), &mut used)).map(Some),
+            (None, shared) => shared.as_deref().map(Name::parse).transpose(),
+        };
+        let database = name(|rule| &rule.database)?.or(self.database.clone());
+        let schema = name(|rule| &rule.schema)?.or(self.schema.clone());
+        let table = match (&rule.table, &groups) {
+            (Some(template), Some(groups)) if table_names != TableNames::Upper => {
+                expand_like_connector(template, groups).map(Some)
+            }
+            _ => name(|rule| &rule.table),
+        };
+        let table = table?;
+        let pipe = name(|rule| &rule.pipe)?;
+        let (Some(database), Some(schema)) = (database, schema) else {
+            return Err("set snowflake.database and snowflake.schema".into());
+        };
+        let object = |name| Object { database: database.clone(), schema: schema.clone(), name };
+        let target = match (pipe, table) {
+            (Some(pipe), table) => Target::Pipe { pipe: object(pipe), table: table.map(object) },
+            (None, Some(table)) => Target::Table(object(table)),
+            (None, None) => {
+                used.push(topic.to_owned());
+                let stored = match table_names {
+                    TableNames::Upper => sanitise(topic).to_ascii_uppercase(),
+                    TableNames::Verbatim => topic.to_owned(),
+                    TableNames::Connector => Name::sanitise_like_connector(topic).to_uppercase(),
+                };
+                Target::Table(object(Name::exact(stored)?))
+            }
+        };
+        Ok((target, (!used.is_empty()).then(|| used.join("/"))))
     }
 
     /// Resolves topics together, refusing those that share a table or channels by accident.
@@ -286,8 +325,21 @@ impl Rule {
             || self.topics_regex.as_ref().is_some_and(|pattern| pattern.is_match(topic))
     }
 
+    fn destination(&self, defaults: &Self) -> DestinationKind {
+        self.destination.or(defaults.destination).unwrap_or(DestinationKind::Elastic)
+    }
+
     /// Refuses settings that cannot work together.
     fn check_combinations(&self, defaults: &Self) -> Result<(), String> {
+        let names = [("table", &self.table), ("pipe", &self.pipe)];
+        if self.destination(defaults) == DestinationKind::Lake
+            && let Some((key, _)) = names.iter().find(|(_, name)| name.is_some())
+        {
+            return Err(format!(
+                "destination = \"lake\" writes a folder for each topic, and your own pipe chooses \
+                 the table; remove `{key}`"
+            ));
+        }
         let layout = self.layout.or(defaults.layout).unwrap_or(Layout::Columns);
         let table_type = self.table_type.or(defaults.table_type).unwrap_or(TableType::Standard);
         let transforms = self.transform.as_ref().or(defaults.transform.as_ref());

@@ -188,7 +188,8 @@ fn accounts_give_the_jwt_name_and_the_host() {
         ("acme-prod.privatelink", "ACME-PROD", "acme-prod.privatelink"),
         ("https://acme-prod.snowflakecomputing.com/", "ACME-PROD", "acme-prod"),
     ] {
-        let snowflake = parse_with("", &[("SINKD_SNOWFLAKE__ACCOUNT", written)]).unwrap().snowflake;
+        let snowflake =
+            parse_with("", &[("SINKD_SNOWFLAKE__ACCOUNT", written)]).unwrap().snowflake.unwrap();
         assert_eq!(
             (snowflake.account.as_str(), snowflake.url.to_string()),
             (account, format!("https://{host}.snowflakecomputing.com/"))

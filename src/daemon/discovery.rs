@@ -15,7 +15,7 @@ use crate::words::many;
 
 const RETRY: Duration = Duration::from_secs(1);
 
-pub(super) async fn run(shared: Arc<Shared>, client: Arc<Client>) -> anyhow::Result<()> {
+pub(super) async fn run(shared: Arc<Shared>, client: Option<Arc<Client>>) -> anyhow::Result<()> {
     let interval = shared.config.kafka.discovery_interval;
     let mut started = false;
     // On show in the status until the next round replaces them.
@@ -50,7 +50,7 @@ pub(super) async fn run(shared: Arc<Shared>, client: Arc<Client>) -> anyhow::Res
         }
         let settle = async {
             rivals.context("cannot tell whether Kafka Connect is in the group")?;
-            takeover::inherit_offsets(&shared, &client, &catalog).await?;
+            takeover::inherit_offsets(&shared, client.as_deref(), &catalog).await?;
             first_start::choose_position(&shared, &catalog).await
         };
         // The tasks join the group only once they have a catalog.

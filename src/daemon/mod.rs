@@ -18,7 +18,7 @@ use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 
 use crate::config::{Assignor, Config, Tolerance};
-use crate::destination::{self, Destinations};
+use crate::destination::Destinations;
 use crate::kafka::{self, Admin, Member};
 use crate::memory::{Budget, Shares};
 use crate::observe::{self, Observer, Status, metrics};
@@ -46,7 +46,7 @@ impl Daemon {
         metrics::install();
         let status = Arc::new(Status::new(config.kafka.tasks));
         let budget = Budget::new(Shares::of(&config).rows);
-        let client = Arc::new(Client::new(&config.snowflake)?);
+        let client = Client::of(&config)?;
         let members: Result<Vec<_>, _> =
             (0..config.kafka.tasks).map(|task| Member::new(&config, task)).collect();
         let members = members?;
@@ -54,7 +54,7 @@ impl Daemon {
             admin: Admin::new(&config)?,
             catalog: watch::Sender::default(),
             encoders: Encoders::new(&config)?,
-            destinations: Destinations::new(&config, &client, &status)?,
+            destinations: Destinations::new(&config, client.as_ref(), &status)?,
             budget: budget.clone(),
             status: status.clone(),
             runtime: Handle::current(),
@@ -65,13 +65,14 @@ impl Daemon {
         let listener = listener.with_context(|| {
             format!("cannot listen on {}; choose another http.listen", config.listen)
         })?;
+        let login = client.as_ref().map(|client| format!(", as {}", client.describe_login()));
         tracing::info!(
-            "sinkd {} is starting pipeline {:?} in group {:?} with {} tasks, as {}",
+            "sinkd {} is starting pipeline {:?} in group {:?} with {} tasks{}",
             env!("CARGO_PKG_VERSION"),
             config.name,
             config.kafka.group,
             config.kafka.tasks,
-            client.describe_login()
+            login.unwrap_or_default()
         );
         let address = listener.local_addr()?;
         tracing::info!("status and metrics are at http://{address}");
@@ -88,14 +89,15 @@ impl Daemon {
         }
 
         let mut background = JoinSet::new();
-        background.spawn(discovery::run(shared.clone(), client.clone()));
+        background.spawn(discovery::run(shared.clone(), client));
         background.spawn(survey::run(shared.clone()));
         let observer = Observer::new(config.clone(), status.clone(), budget);
         background.spawn(observe::keep_sampling(observer.clone()));
         let served = observe::serve(listener, observer, crate::connect::routes(shared.clone()));
         background.spawn(async { served.await.context("the HTTP server failed") });
+        let logging_in = shared.clone();
         background.spawn(async move {
-            destination::await_login(&client, &status).await;
+            logging_in.destinations.await_login().await;
             Ok(())
         });
         let (report_end, ended) = mpsc::unbounded_channel();
@@ -179,7 +181,7 @@ fn notes(config: &Config) -> Vec<String> {
         notes.push(format!("a [[route]] lists topic {topic}, which [kafka] does not read"));
     }
     for name in std::env::vars_os().filter_map(|(name, _)| name.into_string().ok()) {
-        let section = ["KAFKA", "BUFFER", "SNOWFLAKE", "DEFAULTS", "ERRORS"]
+        let section = ["KAFKA", "BUFFER", "SNOWFLAKE", "LAKE", "DEFAULTS", "ERRORS"]
             .iter()
             .find(|section| name.starts_with(&format!("SINKD_{section}_")));
         if let Some(section) = section.filter(|_| !name.contains("__")) {

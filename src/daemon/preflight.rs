@@ -1,5 +1,7 @@
 //! Tries what the daemon will need, once each. Joins no group, opens no named channel, and creates
-//! no table.
+//! no table and no lake file.
+
+mod lake;
 
 use std::collections::{BTreeMap, HashMap};
 use std::fmt;
@@ -7,7 +9,9 @@ use std::sync::Arc;
 
 use anyhow::Context;
 
-use crate::config::{self, Assignor, Config, ConfigError, Route, SnowflakeOnly, TableType, Target};
+use crate::config::{
+    self, Assignor, Config, ConfigError, DestinationKind, Route, SnowflakeOnly, TableType, Target,
+};
 use crate::destination::check_takeover;
 use crate::destination::table::{
     creation, judge, judge_metadata, metadata_is_in_doubt, pipe_advice,
@@ -64,7 +68,11 @@ pub(crate) async fn run(config: Arc<Config>, report: Report<'_>) {
     if let Some(settings) = &config.registry {
         check_registry(settings, report).await;
     }
-    let client = check_login(&config.snowflake, report).await;
+    let client = match &config.snowflake {
+        Some(settings) => check_login(settings, report).await,
+        None => None,
+    };
+    let store = lake::check_store(&config, report).await;
 
     // Without Kafka, the listed topics can still be followed to their tables.
     let listed = config.routes.resolve_all(config.kafka.topics.iter().map(String::as_str));
@@ -87,7 +95,16 @@ pub(crate) async fn run(config: Arc<Config>, report: Report<'_>) {
             "{} topic {topic} → {through}{} ({}, {})",
             route.format, route.target, route.destination, route.layout
         );
-        let Some(client) = &client else {
+        if let Some(store) = store.as_ref().filter(|_| route.destination == DestinationKind::Lake) {
+            let found = cluster.as_ref().and_then(|cluster| cluster.catalog.topics.get(topic));
+            match lake::check_files(store, &route, found.map(|entry| &entry.topic)).await {
+                Ok(state) => report(Verdict::Passed, format!("{mapping}: {state}")),
+                Err(problem) => report(Verdict::Failed, format!("{mapping}: {problem}")),
+            }
+            continue;
+        }
+        let Some(client) = client.as_ref().filter(|_| route.destination != DestinationKind::Lake)
+        else {
             report(Verdict::Doubtful, format!("{mapping}: not tried"));
             continue;
         };
@@ -203,6 +220,9 @@ fn check_kafka(config: &Config, report: Report) -> anyhow::Result<Cluster> {
     for warning in sizing_warnings(config, &catalog.partition_counts()) {
         report(Verdict::Doubtful, warning);
     }
+    if let Some(warning) = lake::sizing_warning(config, &catalog) {
+        report(Verdict::Doubtful, warning);
+    }
     Ok(Cluster { catalog, commits })
 }
 
@@ -258,7 +278,7 @@ async fn check_target(
     is_new: bool,
 ) -> Result<(String, Vec<String>), String> {
     let mut properties = None;
-    if let Some(table) = route.target.table().filter(|_| config.snowflake.create_tables) {
+    if let Some(table) = route.target.table().filter(|_| config.creates_tables()) {
         properties = client
             .find_table(table)
             .await

@@ -64,7 +64,7 @@ pub(super) fn connect_members(
 
 pub(super) async fn inherit_offsets(
     shared: &Arc<Shared>,
-    client: &Client,
+    client: Option<&Client>,
     catalog: &Catalog,
 ) -> anyhow::Result<()> {
     let config = &shared.config;
@@ -92,7 +92,9 @@ pub(super) async fn inherit_offsets(
             route: route.clone(),
         }));
         let mut channels = vec![Stored::default(); names.len()];
-        if from == Connector::V4 {
+        if let Some(client) = client.filter(|_| route.destination != DestinationKind::Lake)
+            && from == Connector::V4
+        {
             match stored_positions(client, &config.name, &sources, identity).await {
                 Ok(stored) => channels = stored,
                 Err(error) if error.remedy() == Remedy::Retry => {

@@ -28,7 +28,7 @@ impl Elastic {
 
     fn lane(&self, target: &Target) -> Arc<Lane<Receipt>> {
         let Snowflake { client, status, config, .. } = &*self.snowflake;
-        let limit = config.snowflake.max_request_size;
+        let limit = config.max_request_size();
         let spawn = || Lane::spawn(client.clone(), status.clone(), target.clone(), limit);
         self.lanes.lock().entry(target.clone()).or_insert_with(spawn).clone()
     }

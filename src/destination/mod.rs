@@ -6,6 +6,7 @@
 mod columns;
 mod dead_letter;
 mod elastic;
+mod lake;
 mod lane;
 mod named;
 mod retry;
@@ -14,11 +15,13 @@ pub(crate) mod table;
 
 use std::convert::Infallible;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::future::{BoxFuture, OptionFuture};
 use tokio::runtime::Handle;
 
 use crate::config::{Config, ConfigError, DestinationKind, Route, Target};
+use crate::memory::Shares;
 use crate::observe::{Status, metrics};
 use crate::partition::{Event, Origin};
 use crate::snowflake::Client;
@@ -26,6 +29,8 @@ use columns::Columns;
 use dead_letter::DeadLetters;
 pub(crate) use dead_letter::letter_origin;
 use elastic::Elastic;
+use lake::Lake;
+pub(crate) use lake::{shelf, stored_in_lake};
 pub(crate) use lane::{Delivery, Lane, MAX_CONCURRENCY, Undelivered};
 use named::Named;
 pub(crate) use named::takeover::check as check_takeover;
@@ -33,6 +38,9 @@ pub(crate) use named::{Stored, stored_positions};
 pub(crate) use stream::{Receipts, StreamHandle};
 use stream::{Stop, Stream};
 use table::Tables;
+
+/// After a lake has refused. Its partitions say why meanwhile.
+const PROBE_AGAIN: Duration = Duration::from_secs(5);
 
 /// The partition that a stream serves.
 #[derive(Clone)]
@@ -57,11 +65,18 @@ struct Snowflake {
     columns: Columns,
 }
 
-pub(crate) struct Destinations {
-    runtime: Handle,
+/// Snowpipe Streaming's two kinds of channel.
+struct Streaming {
     snowflake: Arc<Snowflake>,
     elastic: Arc<Elastic>,
     named: Arc<Named>,
+}
+
+pub(crate) struct Destinations {
+    runtime: Handle,
+    status: Arc<Status>,
+    streaming: Option<Streaming>,
+    lake: Option<Arc<Lake>>,
     dead_letters: Option<Arc<DeadLetters>>,
 }
 
@@ -69,43 +84,77 @@ impl Destinations {
     /// Must be called on the runtime that is to do the sending.
     pub fn new(
         config: &Arc<Config>,
-        client: &Arc<Client>,
+        client: Option<&Arc<Client>>,
         status: &Arc<Status>,
     ) -> Result<Self, ConfigError> {
-        let snowflake = Arc::new(Snowflake {
-            config: config.clone(),
-            client: client.clone(),
-            status: status.clone(),
-            tables: Tables::default(),
-            columns: Columns::default(),
+        let streaming = client.map(|client| {
+            let snowflake = Arc::new(Snowflake {
+                config: config.clone(),
+                client: client.clone(),
+                status: status.clone(),
+                tables: Tables::default(),
+                columns: Columns::default(),
+            });
+            Streaming {
+                elastic: Arc::new(Elastic::new(snowflake.clone())),
+                named: Arc::new(Named::new(snowflake.clone())),
+                snowflake,
+            }
         });
+        let memory = Shares::of(config).files;
+        let lake = config.lake.as_ref().map(|lake| Lake::new(lake, memory, status.clone()));
         let dead_letters =
             config.errors.dead_letters().map(|topic| DeadLetters::new(config, topic));
         Ok(Self {
             runtime: Handle::current(),
-            elastic: Arc::new(Elastic::new(snowflake.clone())),
-            named: Arc::new(Named::new(snowflake.clone())),
-            snowflake,
+            status: status.clone(),
+            streaming,
+            lake: lake.transpose()?.map(Arc::new),
             dead_letters: dead_letters.transpose()?.map(Arc::new),
         })
     }
 
+    /// Logs in ahead of the first batch, so that readiness and a wrong key show at once.
+    pub async fn await_login(&self) {
+        if let Some(Streaming { snowflake, .. }) = &self.streaming {
+            let retry = retry::Retry::new(&self.status, &"the account");
+            if retry.until_answered(|| snowflake.client.log_in()).await.is_err() {
+                return;
+            }
+        }
+        while let Some(lake) = &self.lake
+            && lake.probe().await.is_err()
+        {
+            tokio::time::sleep(PROBE_AGAIN).await;
+        }
+        self.status.set_logged_in();
+    }
+
     /// Whether a destination that keeps its own position has served any of these partitions.
-    pub async fn has_history(
-        &self,
-        mut sources: Vec<Source>,
-    ) -> Result<bool, crate::snowflake::Error> {
-        sources.retain(|source| source.route.destination == DestinationKind::Named);
-        self.named.has_history(&sources).await
+    pub async fn has_history(&self, sources: Vec<Source>) -> anyhow::Result<bool> {
+        let bound_for = |kind| {
+            Vec::from_iter(sources.iter().filter(|it| it.route.destination == kind).cloned())
+        };
+        if let Some(Streaming { named, .. }) = &self.streaming
+            && named.has_history(&bound_for(DestinationKind::Named)).await?
+        {
+            return Ok(true);
+        }
+        let Some(lake) = &self.lake else { return Ok(false) };
+        Ok(lake.has_history(&bound_for(DestinationKind::Lake)).await?)
     }
 
     /// Starts a stream, which lasts until the handle is dropped.
     pub fn open(&self, source: Source, origin: Origin, receipts: Receipts) -> StreamHandle {
-        let destination: Arc<dyn Destination> = match source.route.destination {
-            DestinationKind::Elastic => self.elastic.clone(),
-            DestinationKind::Named => self.named.clone(),
+        let kind = source.route.destination;
+        let destination: Arc<dyn Destination> = match (kind, &self.streaming, &self.lake) {
+            (DestinationKind::Elastic, Some(streaming), _) => streaming.elastic.clone(),
+            (DestinationKind::Named, Some(streaming), _) => streaming.named.clone(),
+            (DestinationKind::Lake, _, Some(lake)) => lake.clone(),
+            _ => unreachable!("a route resolves only if its destination has settings"),
         };
-        let (snowflake, dead_letters) = (self.snowflake.clone(), self.dead_letters.clone());
+        let snowflake = self.streaming.as_ref().map(|streaming| streaming.snowflake.clone());
+        let dead_letters = self.dead_letters.clone();
         StreamHandle::spawn(
             &self.runtime,
             source,
@@ -114,7 +163,8 @@ impl Destinations {
             async move |mut stream: Stream| {
                 let receipts = stream.receipts.clone();
                 // Columns come first, so that waiting for them repeats no dead letter.
-                let columns = columns::screen(snowflake, &mut stream).map(Box::pin);
+                let columns =
+                    snowflake.and_then(|it| columns::screen(it, &mut stream)).map(Box::pin);
                 let letters = dead_letters.map(|letters| Box::pin(letters.screen(&mut stream)));
                 let Err(stop) = tokio::select! {
                     Some(ended) = OptionFuture::from(columns) => ended,
@@ -124,14 +174,6 @@ impl Destinations {
                 receipts.send(Event::from(stop));
             },
         )
-    }
-}
-
-/// Logs in ahead of the first batch, so that readiness and a wrong key show at once.
-pub(crate) async fn await_login(client: &Client, status: &Status) {
-    let subject = "the account".to_owned();
-    if retry::Retry::new(status, &subject).until_answered(|| client.log_in()).await.is_ok() {
-        status.set_logged_in();
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use tokio::runtime::Handle;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{mpsc, oneshot, watch};
 use tokio::task::AbortHandle;
 
 use super::Source;
@@ -81,6 +81,15 @@ pub(super) struct Claim {
     pub at: Instant,
 }
 
+/// The offset before which the partition wants its receipts without delay.
+pub(super) struct Hurry(watch::Receiver<i64>);
+
+impl Hurry {
+    pub async fn until(&mut self, holds: impl Fn(i64) -> bool) -> Result<(), Stop> {
+        self.0.wait_for(|&offset| holds(offset)).await.map(drop).map_err(|_| closed())
+    }
+}
+
 /// The destination's end.
 pub(super) struct Stream {
     pub source: Source,
@@ -88,6 +97,8 @@ pub(super) struct Stream {
     pub receipts: Receipts,
     /// In order. Their bytes are bounded by the memory budget.
     pub batches: mpsc::UnboundedReceiver<Batch>,
+    /// Matters only to a destination that gathers batches.
+    pub hurry: Hurry,
     /// A channel is opened only after this.
     pub claimed_at: Arc<OnceLock<Instant>>,
     claim: oneshot::Receiver<Claim>,
@@ -117,6 +128,7 @@ pub(super) fn closed() -> Stop {
 /// The partition's end. Dropping it cancels the stream.
 pub(crate) struct StreamHandle {
     batches: mpsc::UnboundedSender<Batch>,
+    hurry: watch::Sender<i64>,
     claim: Option<oneshot::Sender<Claim>>,
     closed: Arc<AtomicBool>,
     running: AbortHandle,
@@ -132,6 +144,7 @@ impl StreamHandle {
     ) -> Self {
         let (batch_sender, batches) = mpsc::unbounded_channel();
         let (claim_sender, claim) = oneshot::channel();
+        let (hurry, hurried) = watch::channel(0);
         let closed = receipts.closed.clone();
         let running = runtime
             .spawn(serve(Stream {
@@ -139,14 +152,15 @@ impl StreamHandle {
                 origin,
                 receipts,
                 batches,
+                hurry: Hurry(hurried),
                 claimed_at: Arc::default(),
                 claim,
             }))
             .abort_handle();
-        Self { batches: batch_sender, claim: Some(claim_sender), closed, running }
+        Self { batches: batch_sender, hurry, claim: Some(claim_sender), closed, running }
     }
 
-    // A stream that has ended takes neither of these, and has sent the event that says so.
+    // A stream that has ended takes none of these, and has sent the event that says so.
 
     pub fn claimed(&mut self, position: i64, at: Instant) {
         if let Some(claim) = self.claim.take() {
@@ -156,6 +170,10 @@ impl StreamHandle {
 
     pub fn send(&self, batch: Batch) {
         let _ = self.batches.send(batch);
+    }
+
+    pub fn hurry(&self, to: i64) {
+        let _ = self.hurry.send(to);
     }
 }
 

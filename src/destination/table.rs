@@ -44,7 +44,7 @@ impl Snowflake {
         let target = &route.target;
         self.require_connectors_pipe(&stream.source).await?;
         let mut properties = None;
-        if let Some(table) = target.table().filter(|_| self.config.snowflake.create_tables) {
+        if let Some(table) = target.table().filter(|_| self.config.creates_tables()) {
             let failed = |error| {
                 Stop::Hold(format!(
                     "cannot look up or create {table}: {error}. The role needs USAGE on the database \
@@ -101,8 +101,8 @@ pub(crate) fn creation(route: &Route, table: &Object, is_new: bool) -> Result<St
             "{table} is missing, or hidden from the role, and sinkd cannot know the columns that \
              pipe {pipe} fills. Create the table and the pipe, or correct `table` on the route"
         )),
-        Target::Table(_) if is_new => Ok(statement),
-        Target::Table(_) => Err(format!(
+        _ if is_new => Ok(statement),
+        _ => Err(format!(
             "{table} is missing, or hidden from the role, and offsets were already committed for it, so \
              sinkd will not replace it. Restore it, or start an empty one with: {statement}"
         )),

@@ -111,7 +111,9 @@ pub(super) fn takeover(version: Connector, keys: &mut Keys, draft: &mut Draft) {
         Connector::Classic => {
             return draft.warn(
                 "a connector that stages files leaves only the group's offsets, so rows that it \
-                 loaded after its last commit are loaded again. Let its pipes finish first",
+                 loaded after its last commit are loaded again. Let its pipes finish first. These \
+                 settings stream rows instead; to go on landing files for Snowpipe, in a bucket of \
+                 your own, see destination = \"lake\" in docs/lake.md",
             );
         }
     };

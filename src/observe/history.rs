@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::Load;
 use super::process::Threads;
 use super::report::Lag;
-use super::totals::{Totals, recent_rejections};
+use super::totals::{EARLY_ROLLS, Totals, recent_rejections};
 
 pub(super) const SAMPLE_EVERY: Duration = Duration::from_secs(1);
 
@@ -72,6 +72,7 @@ pub(super) struct Recent {
     pub rebalances: usize,
     /// Tables, each with the rows that Snowflake has lately rejected.
     pub rejections: Vec<(String, u64)>,
+    pub early_rolls: Option<(u64, Instant)>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -94,6 +95,7 @@ impl Default for Recent {
             starting_for: 0,
             rebalances: 0,
             rejections: Vec::new(),
+            early_rolls: None,
         }
     }
 }
@@ -128,6 +130,7 @@ impl History {
             starting_for: streak(|sample| sample.is_starting),
             rebalances: pairs.filter(|(a, b)| b.totals.revocations > a.totals.revocations).count(),
             rejections: recent_rejections(),
+            early_rolls: *EARLY_ROLLS.lock(),
         }
     }
 }

@@ -13,6 +13,7 @@ pub(crate) struct Waits {
     pub oldest_written_ms: Option<i64>,
     pub last_written_ms: Option<i64>,
     pub buffered_since: Option<Instant>,
+    pub gathered_since: Option<Instant>,
     pub unconfirmed_since: Option<Instant>,
 }
 

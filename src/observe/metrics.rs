@@ -2,12 +2,12 @@
 //! `scrape.rs` has the rest of the metrics.
 
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use metrics::{counter, describe_counter, describe_histogram, histogram};
+use metrics::{counter, describe_counter, describe_gauge, describe_histogram, gauge, histogram};
 use metrics_exporter_prometheus::{PrometheusBuilder, PrometheusHandle};
 
-use super::totals::{Totals, add_rejections};
+use super::totals::{EARLY_ROLLS, Totals, add_rejections};
 use crate::config::Target;
 use crate::partition::{Flush, Tally};
 
@@ -40,10 +40,13 @@ pub(crate) fn install() -> &'static PrometheusHandle {
         let builder = PrometheusBuilder::new().set_buckets(&LATENCY_BUCKETS);
         let counters = builder.and_then(PrometheusBuilder::install_recorder);
         let counters = counters.expect("nothing else installs a recorder");
-        describe_histogram!("sinkd_request_duration_seconds", "Calls to Snowflake, failed or not.");
+        describe_histogram!(
+            "sinkd_request_duration_seconds",
+            "Calls to a destination, failed or not."
+        );
         describe_counter!(
             "sinkd_bytes_total",
-            "Keys and values read, rows encoded, and compressed bodies that Snowflake accepted."
+            "Keys and values read, rows encoded, and compressed bytes that were accepted."
         );
         describe_counter!("sinkd_records_total", "Records whose fate is settled.");
         describe_counter!(
@@ -61,7 +64,7 @@ pub(crate) fn install() -> &'static PrometheusHandle {
         describe_counter!("sinkd_flushes_total", "Batches sealed, by what ended them.");
         describe_counter!(
             "sinkd_retries_total",
-            "Calls to Snowflake that failed and were repeated."
+            "Calls to a destination that failed and were repeated."
         );
         describe_counter!("sinkd_commits_total", "Offset commits sent to Kafka.");
         describe_counter!("sinkd_rebalances_total", "Changes to a task's assignment.");
@@ -104,8 +107,10 @@ pub(crate) fn install() -> &'static PrometheusHandle {
 pub(crate) fn routed(topic: &Arc<str>, target: &Target) {
     settled(topic, Tally::default());
     expired(topic, 0);
-    rows_rejected(target, 0);
-    possibly_duplicated(target, 0);
+    if !matches!(target, Target::Lake(_)) {
+        rows_rejected(target, 0);
+        possibly_duplicated(target, 0);
+    }
     counter!("sinkd_rewinds_total", "topic" => topic.clone()).increment(0);
 }
 
@@ -205,4 +210,32 @@ pub(crate) fn channel_stalled() {
 
 pub(crate) fn channel_limited() {
     counter!("sinkd_channel_limited_total").increment(1);
+}
+
+/// Starts the lake's series at 0.
+pub(crate) fn lake_in_use() {
+    describe_counter!("sinkd_lake_files_total", "Files rolled, by what ended them.");
+    describe_gauge!("sinkd_lake_buffered_bytes", "Files that are open or being uploaded.");
+    for reason in [Flush::Time, Flush::Size, Flush::Memory, Flush::Drain] {
+        counter!("sinkd_lake_files_total", "reason" => reason.label()).increment(0);
+    }
+    counter!("sinkd_retries_total", "cause" => "lake").increment(0);
+    lake_memory(0);
+}
+
+pub(crate) fn rolled(reason: Flush) {
+    counter!("sinkd_lake_files_total", "reason" => reason.label()).increment(1);
+    if reason == Flush::Memory {
+        let mut rolls = EARLY_ROLLS.lock();
+        *rolls = Some((rolls.map_or(0, |(count, _)| count) + 1, Instant::now()));
+    }
+}
+
+pub(crate) fn uploaded(bytes: usize) {
+    counter!("sinkd_bytes_total", "stage" => "sent").increment(bytes as u64);
+    Totals::add(|totals| totals.bytes_sent += bytes as u64);
+}
+
+pub(crate) fn lake_memory(bytes: usize) {
+    gauge!("sinkd_lake_buffered_bytes").set(bytes as f64);
 }

@@ -14,8 +14,8 @@ pub(super) fn render(observer: &Observer) -> String {
     partitions(&mut out, &report.figures);
     tasks(&mut out, &report.figures, &loads);
     pipeline(&mut out, &report);
-    out.gauge("sinkd_flush_time_seconds", "The setting buffer.flush_time.");
-    out.value(&[], observer.config.buffer.flush_time.as_secs_f64());
+    out.gauge("sinkd_flush_time_seconds", "buffer.flush_time, plus any lake's file_time.");
+    out.value(&[], observer.config.longest_wait().as_secs_f64());
     out.gauge("process_start_time_seconds", "When the sink started, since the epoch.");
     out.value(&[], observer.started.as_second());
     resources(&mut out, &report.figures);

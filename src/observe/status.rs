@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 use super::Waits;
 use super::ends::Ends;
 use super::troubles::{Trouble, Troubles};
+use crate::config::DestinationKind;
 use crate::kafka::{Group, TopicPartition};
 use crate::partition::{Positions, State};
 
@@ -25,7 +26,7 @@ pub(crate) struct PartitionStatus {
     /// Of the rows sent during this assignment.
     pub bytes: u64,
     pub waits: Waits,
-    pub is_named: bool,
+    pub destination: Option<DestinationKind>,
     /// Offsets that a transaction has long been holding back.
     pub behind_transaction: i64,
 }
@@ -209,6 +210,6 @@ impl Status {
         self.logged_in
             .load(Relaxed)
             .then_some(())
-            .ok_or("Snowflake has not accepted the login yet".into())
+            .ok_or("Snowflake or the lake has not accepted the login yet".into())
     }
 }

@@ -79,3 +79,6 @@ pub(super) fn recent_rejections() -> Vec<(String, u64)> {
     tables.retain(|_, (_, last)| last.elapsed() < QUIET_SPELL);
     tables.iter().map(|(table, (rows, _))| (table.clone(), *rows)).collect()
 }
+
+/// How many lake files have rolled for want of memory, and when the last did.
+pub(super) static EARLY_ROLLS: Mutex<Option<(u64, Instant)>> = Mutex::new(None);

@@ -149,7 +149,7 @@ impl<'a> Courier<'a> {
                 (Action::Report(Report::Held { reason } | Report::Rewound { reason }), _) => {
                     bail!(reason)
                 }
-                (Action::Report(_) | Action::Pause | Action::Close, _) => {}
+                (Action::Report(_) | Action::Hurry { .. } | Action::Pause | Action::Close, _) => {}
             }
         }
         Ok(())

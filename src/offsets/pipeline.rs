@@ -10,12 +10,14 @@ use anyhow::{Context, anyhow, bail, ensure};
 
 use super::Standing;
 use crate::config::{Config, ConfigError, DestinationKind, MIB, Route};
-use crate::destination::{Stored, stored_positions};
+use crate::destination::{Stored, stored_in_lake, stored_positions};
 use crate::kafka::{Admin, ErrorCode, Reader, Topic, TopicPartition, describe_error};
+use crate::lake::Store;
 use crate::record::Encoders;
 use crate::snowflake::{Client, Error, Remedy};
 
 const KAFKA_PATIENCE: Duration = Duration::from_secs(30);
+const LISTINGS_AT_ONCE: usize = 32;
 const RETRY_DELAYS_MS: [u64; 3] = [200, 1000, 3000];
 
 #[derive(clap::Args)]
@@ -37,6 +39,7 @@ pub(crate) struct Pipeline {
     topics: Vec<(Topic, Arc<Route>)>,
     /// Made on demand, as elastic routes' offsets need no credential.
     client: OnceCell<Arc<Client>>,
+    lake: OnceCell<Store>,
 }
 
 impl Pipeline {
@@ -52,15 +55,26 @@ impl Pipeline {
         let mut topics = chosen_topics(&admin, &config, &selection.topics)?;
         keep_partitions(&mut topics, &selection.partitions)?;
         let encoders = Encoders::new(&config)?;
-        Ok(Self { config: config.into(), admin, encoders, topics, client: OnceCell::new() })
+        let (client, lake) = Default::default();
+        Ok(Self { config: config.into(), admin, encoders, topics, client, lake })
     }
 
     pub fn client(&self) -> Result<&Arc<Client>, ConfigError> {
         if let Some(client) = self.client.get() {
             return Ok(client);
         }
-        let client = Client::new(&self.config.snowflake)?;
-        Ok(self.client.get_or_init(|| client.into()))
+        let client = Client::of(&self.config)?;
+        let client = client.ok_or(ConfigError("the [snowflake] section is missing".into()))?;
+        Ok(self.client.get_or_init(|| client))
+    }
+
+    pub fn lake(&self) -> Result<&Store, ConfigError> {
+        if let Some(store) = self.lake.get() {
+            return Ok(store);
+        }
+        let settings = self.config.lake.as_ref().ok_or(ConfigError("set lake.url".into()))?;
+        let store = Store::new(settings)?;
+        Ok(self.lake.get_or_init(|| store))
     }
 
     pub fn reader(&self) -> Result<Reader, ConfigError> {
@@ -72,8 +86,10 @@ impl Pipeline {
     pub async fn standings(&self) -> anyhow::Result<Vec<Standing>> {
         let mut standings = self.commits()?;
         for topic in standings.chunk_by_mut(|a, b| a.name.topic == b.name.topic) {
-            if topic[0].route.destination == DestinationKind::Named {
-                self.read_channels(topic).await?;
+            match topic[0].route.destination {
+                DestinationKind::Elastic => {}
+                DestinationKind::Named => self.read_channels(topic).await?,
+                DestinationKind::Lake => self.read_files(topic).await?,
             }
         }
         self.with_logs(standings)
@@ -118,6 +134,21 @@ impl Pipeline {
             )
         })?;
         topic.iter_mut().zip(stored).for_each(|(standing, stored)| standing.channel = stored);
+        Ok(())
+    }
+
+    async fn read_files(&self, topic: &mut [Standing]) -> anyhow::Result<()> {
+        let store = self.lake()?;
+        for together in topic.chunks_mut(LISTINGS_AT_ONCE) {
+            let looks = together.iter_mut().map(async |standing| {
+                let stored = stored_in_lake(store, &standing.source(), &standing.identity).await;
+                standing.channel = stored.with_context(|| {
+                    format!("cannot read the files in {}", standing.route.target)
+                })?;
+                anyhow::Ok(())
+            });
+            futures_util::future::try_join_all(looks).await?;
+        }
         Ok(())
     }
 

@@ -10,6 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::courier::Courier;
 use super::{Pipeline, Span, Standing, persistently, say, spell};
+use crate::config::ConfigError;
 use crate::destination::Destinations;
 use crate::kafka::Reader;
 use crate::observe::Status;
@@ -37,6 +38,14 @@ pub(crate) async fn replay(
     stopping: CancellationToken,
 ) -> anyhow::Result<()> {
     let standings = unless_stopped(&stopping, pipeline.standings()).await?;
+    if let Some(standing) = standings.iter().find(|standing| standing.is_lake()) {
+        anyhow::bail!(ConfigError(format!(
+            "topic {} goes to a lake, where a replay would put records in a second file. Load its \
+             files again instead, or raise `generation` on its route and run `sinkd offsets reset`. \
+             --topic chooses other topics",
+            standing.name.topic
+        )));
+    }
     let asked = options.span.ranges(pipeline, &standings)?;
     options.span.from.refuse_before_start(&standings)?;
     let mut plan = Vec::new();
@@ -62,7 +71,7 @@ pub(crate) async fn replay(
     let (config, client) = (&pipeline.config, pipeline.client()?);
     let login = async { Ok(persistently(|| client.log_in()).await?) };
     unless_stopped(&stopping, login).await.context("nothing was sent")?;
-    let destinations = Destinations::new(config, client, &Arc::new(Status::new(0)))?;
+    let destinations = Destinations::new(config, Some(client), &Arc::new(Status::new(0)))?;
     for (index, (standing, offsets)) in plan.iter().enumerate() {
         let mut courier = Courier::new(
             config,

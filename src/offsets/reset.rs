@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use anyhow::bail;
+use anyhow::{bail, ensure};
 
 use super::commit::{commit, require_empty_group};
 use super::print::or_dash;
@@ -112,6 +112,13 @@ fn approve(
 ) -> anyhow::Result<()> {
     let name = &standing.name;
     if let Some(token) = overriding_token(standing, target) {
+        ensure!(
+            !standing.is_lake(),
+            "the lake's files override this rewind: {name} would resume after {token}, so nothing \
+             was changed. To write those records again, under new names that Snowpipe will load, \
+             first set generation = {} in a [[route]] for this topic",
+            standing.route.generation.saturating_add(1)
+        );
         bail!(
             "the named channel's token overrides this rewind: {name} would resume after {token}, \
              so nothing was changed. To load those records again, run `sinkd offsets replay {} \

@@ -37,7 +37,8 @@ impl<'a> Line<'a> {
                 spell(&(*position..log.start))
             )),
             (Ok(Some(position)), _) if Some(*position) > standing.commit() => Some(format!(
-                "the channel's token is ahead of the group's offset, so the sink resumes at {position}"
+                "{} is ahead of the group's offset, so the sink resumes at {position}",
+                standing.token_name()
             )),
             _ => None,
         };

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::config::{Config, Route, Tolerance};
+use crate::config::{Config, DestinationKind, Route, Tolerance};
 use crate::destination::{Source, Stored};
 use crate::kafka::TopicPartition;
 use crate::partition::{Checkpoint, Identity, Stage};
@@ -15,7 +15,7 @@ pub(crate) struct Standing {
     /// The offsets that can be read.
     pub log: Range<i64>,
     pub committed: Option<Checkpoint>,
-    /// Empty unless the route is named.
+    /// Empty for an elastic route. A lake's files count as a channel.
     pub channel: Stored,
 }
 
@@ -39,11 +39,21 @@ impl Standing {
         self.channel.objection.clone().or_else(|| {
             let token = self.channel.resume_at.filter(|&next| self.is_void(next))? - 1;
             Some(format!(
-                "the channel's token {token} was past the end of the log. Set generation = {} in \
-                 a [[route]] for this topic",
+                "{} {token} was past the end of the log. Set generation = {} in a [[route]] for \
+                 this topic",
+                self.token_name(),
                 self.route.generation.saturating_add(1)
             ))
         })
+    }
+
+    pub fn is_lake(&self) -> bool {
+        self.route.destination == DestinationKind::Lake
+    }
+
+    /// What [`Self::token`] is to the user.
+    pub fn token_name(&self) -> &'static str {
+        if self.is_lake() { "the files' last offset" } else { "the channel's token" }
     }
 
     fn is_void(&self, position: i64) -> bool {
@@ -55,7 +65,7 @@ impl Standing {
         self.committed.as_ref().map(|commit| commit.offset)
     }
 
-    /// The offset of the last row that the named channel has.
+    /// The offset of the last row that the named channel has, or the last that the files cover.
     pub fn token(&self) -> Option<i64> {
         self.channel.resume_at.map(|next| next - 1)
     }

@@ -96,6 +96,8 @@ pub(crate) struct Partition {
     phase: Phase,
     buffer: Buffer,
     ledger: Ledger,
+    /// Where the batches begin that the destination is gathering.
+    gathered_from: Option<i64>,
     /// The next offset to take.
     next: i64,
     /// Set once the ledger's position means something.
@@ -133,6 +135,7 @@ impl Partition {
             buffer: Buffer::new(&account),
             account,
             ledger: Ledger::default(),
+            gathered_from: None,
             next: 0,
             stage: None,
             identity: Identity::default(),
@@ -171,6 +174,9 @@ impl Partition {
             (Phase::Opening, Event::Ready { resume_at }) => self.ready(now, resume_at),
             (Phase::Running | Phase::Finishing, Event::Durable { offsets }) => {
                 self.durable(now, &offsets)
+            }
+            (Phase::Running | Phase::Finishing, Event::Gathering { from }) => {
+                self.gathered_from = from
             }
             (Phase::Waiting { .. } | Phase::Left, _) => {}
             (_, Event::Rewind { reason }) => {
@@ -261,6 +267,13 @@ impl Partition {
 
     /// Seals whatever has been read since the last batch.
     pub fn flush(&mut self, reason: Flush) {
+        self.seal(reason);
+        if (reason == Flush::Drain || self.hold.is_some()) && !self.ledger.is_clear() {
+            self.actions.push_back(Action::Hurry { to: self.next });
+        }
+    }
+
+    fn seal(&mut self, reason: Flush) {
         let offsets = self.ledger.sealed_to()..self.next;
         if offsets.is_empty() {
             self.buffer = Buffer::new(&self.account);
@@ -363,6 +376,10 @@ impl Partition {
         self.fetching
     }
 
+    pub fn gathered_from(&self) -> Option<i64> {
+        self.gathered_from
+    }
+
     pub fn is_paused(&self) -> bool {
         self.paused
     }
@@ -407,7 +424,7 @@ impl Partition {
     pub fn positions(&self) -> Option<Positions> {
         self.stage.map(|_| Positions {
             read: self.next,
-            sent: self.ledger.sealed_to(),
+            sent: self.gathered_from.unwrap_or(self.ledger.sealed_to()),
             durable: self.ledger.position(),
             committed: self.committed.as_ref().map(|checkpoint| checkpoint.offset),
         })
@@ -483,7 +500,7 @@ impl Partition {
         self.rewound_from = self.rewound_from.max(self.next);
         self.next = self.ledger.position();
         self.buffer = Buffer::new(&self.account);
-        self.awaited = None;
+        (self.awaited, self.gathered_from) = (None, None);
         self.epoch.attempt += 1;
         let delay = (first_delay * (1 << self.failures.min(10))).min(LONGEST_DELAY);
         self.failures = self.failures.saturating_add(1);

@@ -42,6 +42,9 @@ pub(crate) enum Event {
     Prepared { resume_at: Option<i64> },
     /// Answers [`Action::Open`]: batches are welcome, from this position if it is further on.
     Ready { resume_at: Option<i64> },
+    /// The destination is keeping the batches from this offset on, to send them together, or has
+    /// stopped doing so. They count as buffered meanwhile.
+    Gathering { from: Option<i64> },
     /// The destination holds the batch with these offsets for good.
     Durable { offsets: Range<i64> },
     /// What is not durable is in doubt. Start again from what is.
@@ -60,6 +63,10 @@ pub(crate) enum Action {
         claimed_at: Instant,
     },
     Send(Batch),
+    /// The receipts before this offset are being waited for, so gather no longer.
+    Hurry {
+        to: i64,
+    },
     /// End the stream, abandoning what it has not confirmed.
     Close,
     /// Seek to [`super::Partition::fetch_from`] and resume.

@@ -85,7 +85,7 @@ impl Partition {
         let reason = format!(
             "the stored position {position} was past the end of the log, so the topic was \
              re-created or truncated, or this is another cluster. Stop sinkd and run `sinkd \
-             offsets reset`; for a named channel first raise `generation` in a [[route]] for this topic"
+             offsets reset`; for a named channel or a lake first raise `generation` in a [[route]] for this topic"
         );
         self.hold(now, reason);
         true

@@ -76,7 +76,7 @@ pub(super) struct PartitionCapacity {
 impl PartitionCapacity {
     fn of(config: &Config, workload: &Workload, topic: &Topic, deployment: Deployment) -> Self {
         let task = (Cost::of(workload, &topic.records).task_rate(deployment), Limit::Task);
-        let request_bytes = config.snowflake.max_request_size as f64;
+        let request_bytes = config.max_request_size() as f64;
         let channel = [
             (config.named.bytes_per_second as f64, Limit::ChannelBytes),
             (request_bytes * config.named.requests_per_second as f64, Limit::ChannelRequests),
@@ -215,8 +215,7 @@ fn busiest(loads: &[Loads], tasks: usize) -> f64 {
 
 /// Bytes of rows per second.
 pub(super) fn elastic_pipe_limit(config: &Config, deployment: Deployment) -> f64 {
-    (MAX_CONCURRENCY * config.snowflake.max_request_size) as f64
-        / deployment.assumed_latency_seconds
+    (MAX_CONCURRENCY * config.max_request_size()) as f64 / deployment.assumed_latency_seconds
 }
 
 fn pods_for_elastic_pipes(config: &Config, workload: &Workload, deployment: Deployment) -> usize {

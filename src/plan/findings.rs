@@ -36,6 +36,7 @@ pub(super) fn of(plan: &Plan, config: &Config) -> Vec<Finding> {
         ("channels", too_many_channels(plan)),
         ("memory", memory(plan)),
         ("buffering", buffering(plan, config)),
+        ("files", plan.files.as_ref().map(|files| files.describe(config))),
         ("unexplained_lag", unexplained_lag(plan, config)),
     ];
     findings.into_iter().filter_map(|(kind, text)| Some(Finding { kind, text: text? })).collect()
@@ -275,7 +276,9 @@ fn unexplained_lag(plan: &Plan, config: &Config) -> Option<String> {
     let lag = workload.current_lag_records.filter(|_| is_running_as_planned)? as f64;
     // Generous, so that a slow commit or a named channel's token is not taken for a backlog.
     let slack = workload.records_per_second() * (config.kafka.commit_interval.as_secs_f64() + 10.0);
-    let explained = flushing.peak_buffered_records + flushing.unconfirmed_records + slack;
+    let in_files = plan.files.as_ref().map_or(0.0, |files| 2.0 * files.buffered_records);
+    let explained =
+        in_files + flushing.peak_buffered_records + flushing.unconfirmed_records + slack;
     (lag > explained && explained > 0.0 && plan.assignment().lag_growth == 0.0).then(|| {
         format!(
             "The group's lag of {} records is more than this plan explains. It is catching up, or \

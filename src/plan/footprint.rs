@@ -22,7 +22,7 @@ const BYTES_PER_ROW_END: f64 = 16.0;
 
 /// Below this, the program's own size exceeds the setting.
 const LEAST_SETTING: usize = 64 * MIB;
-const SETTING_STEP: usize = 16 * MIB;
+pub(super) const SETTING_STEP: usize = 16 * MIB;
 
 /// What a filling buffer takes on average. The last batch's size is allocated at the first record,
 /// and the row ends grow by doubling.
@@ -115,7 +115,8 @@ impl Memory {
         // Filling buffers may take half of the rows' share. Of what they leave, one table's sealed
         // batches may take a half, and one partition's a third.
         let sealed = (2.0 * in_flight_bytes).max(3.0 * largest(in_flight)) / TARGET_LOAD;
-        let rows = peak + sealed.max(peak);
+        // A lake halves the rows' share.
+        let rows = (peak + sealed.max(peak)) * if config.lake.is_some() { 2.0 } else { 1.0 };
         let compressors = (compressing / TARGET_LOAD).min(deployment.cores_per_pod).ceil();
         let (shares, limit) = (Shares::of(config), filling_limit(config));
         let needed =

@@ -6,6 +6,7 @@
 mod assignment;
 mod capacity;
 mod consuming;
+mod files;
 mod findings;
 mod flushing;
 mod footprint;
@@ -24,6 +25,7 @@ use serde::{Serialize, Serializer};
 use crate::config::{Assignor, Config};
 use assignment::Assignment;
 use capacity::{Capacity, Needs};
+use files::Files;
 use findings::Finding;
 use flushing::Flushing;
 use footprint::Memory;
@@ -62,6 +64,8 @@ pub(crate) struct Plan {
     assignor: Assignor,
     assignments: Vec<Assignment>,
     flushing: Flushing,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    files: Option<Files>,
     memory: Memory,
     capacity: Capacity,
     needs: Needs,
@@ -79,6 +83,7 @@ impl Plan {
         let mut plan = Self {
             findings: Vec::new(),
             flushing: Flushing::predict(config, &workload, &pods, deployment),
+            files: Files::predict(config, &workload, &pods),
             memory: Memory::predict(config, &workload, &pods, deployment),
             needs: Needs::of(config, &workload, &capacity, deployment),
             deployment,

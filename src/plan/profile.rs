@@ -6,9 +6,8 @@ use serde::Serialize;
 
 use super::sample::{Origin, Sample};
 use crate::config::{Config, ConfigError, Route, Tolerance};
-use crate::cpu;
 use crate::record::{Encoded, Encoder, Encoders, Scratch};
-use crate::snowflake::Body;
+use crate::{compress, cpu};
 
 /// CPU seconds to spend on all topics together, beyond a first pass over each.
 pub(super) const EFFORT: f64 = 0.4;
@@ -22,6 +21,7 @@ pub(super) struct Profile {
     pub value_bytes: f64,
     /// With `RECORD_METADATA`.
     pub row_bytes: f64,
+    pub compressed_bytes: f64,
     /// Below 1 if some records are skipped or bad.
     pub rows_per_record: f64,
     pub encode_cpu_seconds: f64,
@@ -55,7 +55,7 @@ impl Measured {
         route: &Route,
         effort: f64,
     ) -> Result<Self, String> {
-        let request_bytes = config.snowflake.max_request_size;
+        let request_bytes = config.max_request_size();
         let mut encoder = Encoders::new(config).map_err(|error| error.0)?.encoder(route, topic, 0);
         // Schemas are fetched before the clock starts.
         for record in sample.records() {
@@ -65,19 +65,19 @@ impl Measured {
         // Small batches are merged into requests before they are compressed.
         let batch_bytes = config.buffer.size.max(256 * 1024).min(request_bytes);
         let (started, mut times) = (cpu::thread_seconds(), Vec::new());
-        let pass = loop {
+        let (pass, compressed_bytes) = loop {
             let before = cpu::thread_seconds();
             let pass = encode(sample, &mut encoder, batch_bytes);
             let encoded = cpu::thread_seconds();
-            let compress = |batch| Body::compress(std::slice::from_ref(batch), 0);
-            pass.batches.iter().map(compress).for_each(drop);
+            let compress = |batch| compress::frame(std::slice::from_ref(batch)).len();
+            let compressed_bytes: usize = pass.batches.iter().map(compress).sum();
             let compressed = cpu::thread_seconds();
             times.push((encoded - before, compressed - encoded));
             if pass.rows == 0 {
                 return Err(pass.first_problem.unwrap_or("they are all skipped".into()));
             }
             if compressed - started >= effort {
-                break pass;
+                break (pass, compressed_bytes);
             }
         };
         let each = |sum: f64| sum / sample.len() as f64;
@@ -87,6 +87,7 @@ impl Measured {
             // Rates are divided by it, and a sample can be all tombstones.
             value_bytes: each(value_bytes as f64).max(1.0),
             row_bytes: each(pass.batches.iter().map(Bytes::len).sum::<usize>() as f64),
+            compressed_bytes: each(compressed_bytes as f64),
             rows_per_record: each(pass.rows as f64),
             encode_cpu_seconds: each(median(times.iter().map(|time| time.0))),
             compress_cpu_seconds: each(median(times.iter().map(|time| time.1))),

@@ -11,6 +11,7 @@ use super::*;
 const RECORDS: Profile = Profile {
     value_bytes: 300.0,
     row_bytes: 500.0,
+    compressed_bytes: 50.0,
     rows_per_record: 1.0,
     encode_cpu_seconds: 0.6e-6,
     compress_cpu_seconds: 0.8e-6,
@@ -173,4 +174,20 @@ fn lag_beyond_the_design_is_pointed_out_only_for_the_group_that_was_planned() {
     };
     assert!(is_pointed_out(1, 1_000_000));
     assert!(!is_pointed_out(1, 2000) && !is_pointed_out(2, 1_000_000));
+}
+
+#[test]
+fn lake_files_are_as_large_as_time_size_and_memory_allow() {
+    let files = |memory: &str, rates: Vec<f64>| {
+        let settings = format!(
+            "[defaults]\ndestination = 'lake'\n[lake]\nurl = 's3://b'\n[buffer]\nmemory = '{memory}'"
+        );
+        let files = json!(plan(&settings, &[rates], ROOMY))["files"].take();
+        let mib = |key: &str| (files[key].as_f64().unwrap() / f64::from(1 << 20)).round();
+        json!([files["rolled_by"], mib("largest_bytes"), mib("sufficient_setting_bytes")])
+    };
+    assert_eq!(files("256MiB", vec![1000.0]), json!(["time", 14.0, 48.0]));
+    assert_eq!(files("256MiB", vec![50_000.0]), json!(["memory", 96.0, 352.0]));
+    assert_eq!(files("256MiB", vec![50_000.0; 3]), json!(["memory", 48.0, 1040.0]));
+    assert_eq!(files("1040MiB", vec![50_000.0; 3]), json!(["size", 128.0, 1040.0]));
 }

@@ -32,7 +32,7 @@ pub(super) struct Limits {
 impl Encoders {
     pub fn new(config: &Config) -> Result<Self, ConfigError> {
         let limits = Limits {
-            row_bytes: config.snowflake.max_request_size,
+            row_bytes: config.max_request_size(),
             keep_originals: config.errors.dead_letters().is_some(),
         };
         Ok(Self { limits, schemas: Schemas::start(config.registry.as_ref())? })

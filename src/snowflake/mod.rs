@@ -39,6 +39,11 @@ pub(crate) struct Client {
 }
 
 impl Client {
+    /// `None` if the sink writes only to a lake.
+    pub fn of(config: &config::Config) -> Result<Option<std::sync::Arc<Self>>, ConfigError> {
+        config.snowflake.as_ref().map(|settings| Self::new(settings).map(Into::into)).transpose()
+    }
+
     pub fn new(settings: &config::Snowflake) -> Result<Self, ConfigError> {
         let http = http_client(settings).map_err(ConfigError)?;
         let credential = Credential::load(settings, &http).map_err(ConfigError)?;

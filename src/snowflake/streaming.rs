@@ -1,6 +1,5 @@
 //! Snowpipe Streaming's calls to the ingest host.
 
-use std::cell::RefCell;
 use std::collections::HashMap;
 
 use bytes::Bytes;
@@ -17,9 +16,6 @@ use crate::config::{Object, Target};
 /// The name of every pipe's elastic channel.
 pub(crate) const ELASTIC: &str = "ELASTIC";
 
-/// Level 1 compresses rows as well as level 3 does, in half the time.
-const ZSTD_LEVEL: i32 = 1;
-
 /// NDJSON as one zstd frame.
 pub(crate) struct Body {
     compressed: Bytes,
@@ -29,18 +25,8 @@ pub(crate) struct Body {
 
 impl Body {
     pub fn compress(parts: &[Bytes], rows: usize) -> Self {
-        thread_local! {
-            static COMPRESSOR: RefCell<zstd::bulk::Compressor<'static>> =
-                RefCell::new(zstd::bulk::Compressor::new(ZSTD_LEVEL).expect("a valid level"));
-        }
-        let raw = match parts {
-            [only] => only.clone(),
-            _ => parts.concat().into(),
-        };
-        let compressed = COMPRESSOR.with_borrow_mut(|compressor| compressor.compress(&raw));
-        let mut compressed = compressed.expect("the output is sized for the worst case");
-        compressed.shrink_to_fit();
-        Self { compressed: compressed.into(), raw_bytes: raw.len(), rows }
+        let raw_bytes = parts.iter().map(Bytes::len).sum();
+        Self { compressed: crate::compress::frame(parts), raw_bytes, rows }
     }
 
     pub fn compressed_bytes(&self) -> usize {
@@ -260,6 +246,7 @@ fn pipe_path(target: &Target, verb: &str, rest: &[&str]) -> Vec<String> {
         }
         Target::Table(table) => (table, table.name.default_pipe().quoted()),
         Target::Pipe { pipe, .. } => (pipe, pipe.name.to_string()),
+        Target::Lake(_) => unreachable!("a lake route makes no call to Snowflake"),
     };
     object_path(object, "pipes", pipe + verb, rest)
 }

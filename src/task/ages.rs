@@ -78,6 +78,11 @@ impl Ages {
         if now - since >= LONG_TRANSACTION { withheld.end - withheld.start } else { 0 }
     }
 
+    /// When the first batch from `offset` on began to be read.
+    pub fn read_at(&self, offset: i64) -> Option<Instant> {
+        self.marks.iter().find(|mark| mark.offset >= offset).map(|mark| mark.read_at)
+    }
+
     /// Forgets the batches before `durable`.
     pub fn waits(&mut self, durable: i64) -> Waits {
         while self.marks.pop_front_if(|mark| mark.offset < durable).is_some() {}
@@ -86,6 +91,7 @@ impl Ages {
             oldest_written_ms: oldest.map(|mark| mark.written_ms),
             last_written_ms: self.last_written_ms,
             buffered_since: self.marks.back().filter(|_| self.is_marked).map(|mark| mark.read_at),
+            gathered_since: None,
             unconfirmed_since: oldest.and_then(|mark| mark.sealed_at),
         }
     }

@@ -4,9 +4,9 @@ use std::time::{Duration, Instant};
 
 use super::Task;
 use super::owned::Owned;
-use crate::config::{Config, DestinationKind};
+use crate::config::Config;
 use crate::kafka::TopicPartition;
-use crate::observe::{PartitionStatus, metrics, sparingly};
+use crate::observe::{PartitionStatus, Waits, metrics, sparingly};
 use crate::partition::Report;
 
 pub(super) const INTERVAL: Duration = Duration::from_millis(200);
@@ -83,11 +83,14 @@ impl Task<'_> {
             reason: owned.partition.reason().map(str::to_owned),
             offsets: owned.partition.positions(),
             bytes: owned.partition.bytes_sealed(),
-            waits: owned.ages.waits(owned.partition.positions().map_or(0, |at| at.durable)),
-            is_named: owned
-                .writer
-                .as_ref()
-                .is_ok_and(|writer| writer.route.destination == DestinationKind::Named),
+            waits: Waits {
+                gathered_since: owned
+                    .partition
+                    .gathered_from()
+                    .and_then(|at| owned.ages.read_at(at)),
+                ..owned.ages.waits(owned.partition.positions().map_or(0, |at| at.durable))
+            },
+            destination: owned.writer.as_ref().ok().map(|writer| writer.route.destination),
         });
         self.shared.status.publish(self.id, self.membership, partitions.collect());
     }

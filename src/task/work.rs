@@ -60,7 +60,8 @@ impl Task<'_> {
                     metrics::encoded(batch.rows.bytes());
                     stream.send(batch)
                 }
-                (Action::Open { .. } | Action::Send(_), None) => {
+                (Action::Hurry { to }, Some(stream)) => stream.hurry(to),
+                (Action::Open { .. } | Action::Send(_) | Action::Hurry { .. }, None) => {
                     unreachable!("a stream is prepared before it is used")
                 }
                 (Action::Close, stream) => {

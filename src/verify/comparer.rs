@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::Context;
 
 use super::letters::find_letters;
-use super::table::find_rows;
+use super::rows::find_rows;
 use super::window::{Fate, Window};
 use crate::kafka::{Reader, Unreadable};
 use crate::observe::warn_sparingly;
@@ -51,7 +51,8 @@ impl<'a> Comparer<'a> {
             }
         };
         let standings: Vec<_> = left.iter().map(|(standing, _)| *standing).collect();
-        let mut has_settled = self.time_to_settle().is_zero();
+        // A file can be read as soon as it is acknowledged.
+        let mut has_settled = standings[0].is_lake() || self.time_to_settle().is_zero();
         find_rows(self.pipeline, &standings, &mut windows).await?;
         find_letters(self.pipeline, reader, &standings, &mut windows)
             .context("cannot read the dead-letter topic")?;

@@ -107,7 +107,7 @@ impl<'a> Findings<'a> {
     /// An elastic route promises only that each record is there at least once.
     pub fn forbidden_duplicates(&self) -> u64 {
         match self.standing.route.destination {
-            DestinationKind::Named => self.duplicated.records,
+            DestinationKind::Named | DestinationKind::Lake => self.duplicated.records,
             DestinationKind::Elastic => 0,
         }
     }

@@ -1,12 +1,14 @@
-//! Compares Kafka with the tables.
+//! Compares Kafka with the tables, or with a lake's files.
 //!
 //! The delivered part of each log is taken a window at a time: Kafka says which offsets should be
 //! rows, the table says which are, and the dead-letter topic may account for the rest.
 
 mod comparer;
+mod files;
 mod findings;
 mod letters;
 mod report;
+mod rows;
 mod table;
 mod window;
 
@@ -28,12 +30,10 @@ pub(crate) struct Options {
     pub as_json: bool,
 }
 
-/// Fails if anything is missing or can't be compared, or a named route has duplicates.
+/// Fails if anything is missing or can't be compared, or an exactly-once route has duplicates.
 pub(crate) async fn verify(pipeline: &Pipeline, options: Options) -> anyhow::Result<()> {
     let standings = pipeline.standings().await?;
-    for standing in &standings {
-        table::table_of(&standing.name.topic, &standing.route)?;
-    }
+    standings.iter().try_for_each(rows::require_traceable)?;
     let asked = options.span.ranges(pipeline, &standings)?;
     let group = &pipeline.config.kafka.group;
     let mut findings: Vec<_> = standings

@@ -43,7 +43,7 @@ pub(super) fn print_text(findings: &[Findings]) {
         "PARTITION",
         "COMPARED",
         "RECORDS",
-        "IN TABLE",
+        if findings.iter().all(|found| found.standing.is_lake()) { "IN FILES" } else { "IN TABLE" },
         "SKIPPED",
         "BAD",
         "DEAD LETTERS",
@@ -131,7 +131,14 @@ fn print_details(found: &Findings) {
 pub(super) fn conclude(config: &Config, findings: &[Findings]) -> anyhow::Result<()> {
     let total = |count: fn(&Findings) -> u64| findings.iter().map(count).sum::<u64>();
     let mut faults = Vec::new();
-    if let missing @ 1.. = total(|found| found.missing.records) {
+    let in_lake = total(|found| if found.standing.is_lake() { found.missing.records } else { 0 });
+    if in_lake > 0 {
+        faults.push(format!(
+            "{in_lake} records are in no file of the lake. Their files were removed or are of \
+             another generation, or the records were passed over; --from leaves old ones out"
+        ));
+    }
+    if let missing @ 1.. = total(|found| found.missing.records) - in_lake {
         faults.push(format!(
             "{missing} records are missing. Rows that Snowflake rejected are in ERROR_TABLE(<table>); \
              `sinkd offsets replay --only-missing` sends the records again"
@@ -146,7 +153,7 @@ pub(super) fn conclude(config: &Config, findings: &[Findings]) -> anyhow::Result
     }
     if let duplicated @ 1.. = total(|found| found.forbidden_duplicates()) {
         faults.push(format!(
-            "{duplicated} records of named routes have more than one row, as after a replay or a \
+            "{duplicated} records of exactly-once routes have more than one row, as after a replay or a \
              lost token; delete the extra rows"
         ));
     }

@@ -5,24 +5,14 @@ use std::ops::Range;
 use anyhow::{Context, ensure};
 
 use super::window::Window;
-use crate::config::{ConfigError, MetadataField, Object, Route};
+use crate::config::{ConfigError, Object, Route};
 use crate::offsets::{Pipeline, Standing, persistently};
 
 /// At up to 60 bytes each, a result stays well inside the client's 16 MiB.
 const RUNS_PER_QUERY: usize = 100_000;
 
-/// The table to query, if its rows say which record each came from.
+/// The table to query.
 pub(super) fn table_of<'a>(topic: &str, route: &'a Route) -> Result<&'a Object, ConfigError> {
-    let needed = [MetadataField::Topic, MetadataField::Partition, MetadataField::Offset];
-    let lacking = needed.iter().filter(|field| !route.metadata.has(**field));
-    let lacking: Vec<_> = lacking.map(ToString::to_string).collect();
-    if !lacking.is_empty() {
-        return Err(ConfigError(format!(
-            "the rows of topic {topic} cannot be matched to its records, as `metadata` on its route \
-             lacks {}. Add that for later rows, or leave the topic out with --topic",
-            lacking.join(", ")
-        )));
-    }
     route.target.table().ok_or_else(|| {
         ConfigError(format!(
             "topic {topic} goes through a pipe, and its table is not known; add `table` to its route"

@@ -60,6 +60,13 @@ impl Window {
         }
     }
 
+    /// One more row is of the record at `offset`.
+    pub(super) fn found_row(&mut self, offset: i64) {
+        let Some(index) = self.index_of(offset) else { return };
+        let is_repeat = matches!(self.fates[index], Fate::InTable | Fate::Duplicated);
+        self.found_in_table(offset..=offset, 1 + u64::from(is_repeat));
+    }
+
     pub(super) fn found_dead_letter(&mut self, offset: i64, timestamp: Option<i64>) {
         let Some(index) = self.index_of(offset) else { return };
         // A record that is good now may have been bad under earlier settings. Its letter has its

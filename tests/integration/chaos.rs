@@ -14,10 +14,13 @@ use crate::rebalancing::ASSIGNORS;
 use crate::support::census::{Census, Faults};
 use crate::support::emulator::Emulator;
 use crate::support::kafka::{Kafka, producer, send};
+use crate::support::s3::S3;
 use crate::support::sink::Sink;
 use crate::support::{PATIENCE, Rig, wait_until};
 
 const PARTITIONS: i32 = 6;
+/// Named, elastic and lake.
+const TOPICS: usize = 3;
 const DAEMONS: usize = 3;
 
 /// Each step's records are spread over about this long, so that its fault meets them in flight.
@@ -39,11 +42,18 @@ enum Step {
     BrokerRestart,
     EmulatorRestart,
     EmulatorFaults,
+    StoreRestart,
 }
 
 const CLEAN: [Step; 3] = [Step::ScaleOut, Step::Restart, Step::ScaleIn];
-const FAULTS: [Step; 5] =
-    [Step::Kill, Step::Freeze, Step::BrokerRestart, Step::EmulatorRestart, Step::EmulatorFaults];
+const FAULTS: [Step; 6] = [
+    Step::Kill,
+    Step::Freeze,
+    Step::BrokerRestart,
+    Step::EmulatorRestart,
+    Step::EmulatorFaults,
+    Step::StoreRestart,
+];
 
 fn setting(name: &str, default: u64) -> u64 {
     std::env::var(name).map_or(default, |text| text.parse().expect("a whole number"))
@@ -57,7 +67,7 @@ fn chaos_loses_nothing() {
     let (rounds, records) = (setting("CHAOS_ROUNDS", 1), setting("CHAOS_RECORDS", 96_000));
     println!("CHAOS_SEED={seed} gives the same order of faults");
     println!(
-        "assignor     clean steps  faults   records  named missing/duplicated  elastic missing/duplicated"
+        "assignor     clean steps  faults   records  named missing/duplicated  elastic missing/duplicated  lake missing/duplicated"
     );
     let mut random = Rng::with_seed(seed);
     for assignor in ASSIGNORS {
@@ -65,30 +75,31 @@ fn chaos_loses_nothing() {
         // Scaling during faults is a fault too, as the group is rarely at rest.
         faults.extend([Step::ScaleOut, Step::ScaleIn].repeat(rounds as usize / 2));
         random.shuffle(&mut faults);
-        let per_step =
-            records.div_ceil((CLEAN.len() + faults.len()) as u64 * 2 * PARTITIONS as u64) as i64;
+        let per_step = records
+            .div_ceil((CLEAN.len() + faults.len()) as u64 * TOPICS as u64 * PARTITIONS as u64)
+            as i64;
         let mut run = Run::start(assignor, random.fork(), per_step);
 
         CLEAN.into_iter().for_each(|step| run.step(step, true));
         assert_eq!(
             run.settle(),
-            [Faults::default(), Faults::default()],
+            <[Faults; TOPICS]>::default(),
             "{assignor}, after clean steps alone"
         );
 
         faults.iter().for_each(|&step| run.step(step, false));
-        let [named, elastic] = run.settle();
-        let [named_pair, elastic_pair] =
-            [&named, &elastic].map(|found| format!("{}/{}", found.missing, found.duplicated));
-        let total = run.end * 2 * i64::from(PARTITIONS);
+        let [named, elastic, lake] = run.settle();
+        let [named_pair, elastic_pair, lake_pair] = [&named, &elastic, &lake]
+            .map(|found| format!("{}/{}", found.missing, found.duplicated));
+        let total = run.end * TOPICS as i64 * i64::from(PARTITIONS);
         println!(
-            "{assignor:<12} {:>11} {:>7} {total:>9} {named_pair:>25} {elastic_pair:>27}",
+            "{assignor:<12} {:>11} {:>7} {total:>9} {named_pair:>25} {elastic_pair:>27} {lake_pair:>24}",
             CLEAN.len(),
             faults.len()
         );
         assert_eq!(
-            (named, elastic.missing, elastic.unexpected),
-            (Faults::default(), 0, 0),
+            (named, lake, elastic.missing, elastic.unexpected),
+            (Faults::default(), Faults::default(), 0, 0),
             "{assignor}"
         );
         run.sinks.into_iter().for_each(Sink::stop);
@@ -99,8 +110,8 @@ struct Run {
     sinks: Vec<Sink>,
     producer: BaseProducer,
     rig: Rig,
-    /// Named, then elastic.
-    topics: [String; 2],
+    s3: S3,
+    topics: [String; TOPICS],
     dead_letters: String,
     random: Rng,
     per_step: i64,
@@ -110,11 +121,12 @@ struct Run {
 impl Run {
     fn start(assignor: &str, random: Rng, per_step: i64) -> Self {
         let mut rig = Rig::with(Kafka::private(|_, _| Vec::new()), Emulator::start(&[]));
-        let topics = [rig.topic(PARTITIONS), rig.topic(PARTITIONS)];
+        let (topics, s3) = (std::array::from_fn(|_| rig.topic(PARTITIONS)), S3::start());
+        rig.set(&s3.settings()).set("lake.file_time = '1s'");
         rig.set(&format!(
             "kafka.assignor = '{assignor}'\nkafka.tasks = 2\nkafka.commit_interval = '1s'\nbuffer.flush_time = '250ms'
-             route = [{{ topics = '{}', destination = 'named' }}]",
-            topics[0]
+             route = [{{ topics = '{}', destination = 'named' }}, {{ topics = '{}', destination = 'lake' }}]",
+            topics[0], topics[2]
         ));
         let dead_letters = rig.with_dead_letters();
         rig.kafka.create_topic(&dead_letters, 1, &[]);
@@ -126,6 +138,7 @@ impl Run {
             sinks,
             producer: producer(&rig.kafka.address, &[]),
             rig,
+            s3,
             topics,
             dead_letters,
             random,
@@ -137,7 +150,7 @@ impl Run {
     fn step(&mut self, step: Step, clean: bool) {
         let offsets = self.end..self.end + self.per_step;
         self.end = offsets.end;
-        let Self { sinks, producer, rig, topics, random, .. } = self;
+        let Self { sinks, producer, rig, s3, topics, random, .. } = self;
         let chosen = random.usize(..sinks.len());
         std::thread::scope(|scope| {
             let rows_before = rig.stat("rows");
@@ -164,6 +177,7 @@ impl Run {
                 Step::Freeze => freeze(sinks, chosen),
                 Step::BrokerRestart => rig.kafka.restart(),
                 Step::EmulatorRestart => rig.emulator.restart(),
+                Step::StoreRestart => s3.restart(),
                 Step::EmulatorFaults => misbehave(&rig.emulator),
             }
         });
@@ -174,7 +188,7 @@ impl Run {
         }
     }
 
-    fn settle(&self) -> [Faults; 2] {
+    fn settle(&self) -> [Faults; TOPICS] {
         self.topics.iter().for_each(|topic| self.rig.wait_for_commit(topic, self.end));
         let letters = self
             .rig
@@ -201,9 +215,13 @@ impl Run {
         assert_eq!(letters.iter().map(origin).collect::<BTreeSet<_>>(), bad.collect());
 
         let good = (0..self.end).filter(|&offset| !is_bad(offset));
-        self.topics.each_ref().map(|topic| {
-            Census::of(&self.rig.emulator, topic).against(PARTITIONS as usize, good.clone())
-        })
+        let [named, elastic, lake] = &self.topics;
+        let found = [
+            Census::of(&self.rig.emulator, named),
+            Census::of(&self.rig.emulator, elastic),
+            Census::of_files(&self.s3.download().join(lake)),
+        ];
+        found.map(|census| census.against(PARTITIONS as usize, good.clone()))
     }
 }
 
@@ -232,7 +250,7 @@ fn freeze(sinks: &[Sink], chosen: usize) {
     wait_until("the others to take over", || {
         let others = sinks.iter().enumerate().filter(|(index, _)| *index != chosen);
         others.map(|(_, sink)| sink.count_in_state("running")).sum::<usize>()
-            >= 2 * PARTITIONS as usize
+            >= TOPICS * PARTITIONS as usize
     });
     sinks[chosen].signal(libc::SIGCONT);
 }

@@ -11,6 +11,7 @@ mod elastic;
 mod emulator;
 mod formats;
 mod import;
+mod lake;
 mod live;
 mod loadgen;
 mod memory;

@@ -18,7 +18,7 @@ pub(crate) use login::Login;
 pub(crate) use proxy::Proxy;
 
 /// Snowflake's "4 MB", read as the smaller of its two meanings.
-const MAX_REQUEST_BYTES: usize = 4_000_000;
+pub(super) const MAX_REQUEST_BYTES: usize = 4_000_000;
 
 const DOMAINS: [&str; 2] = [".snowflakecomputing.com", ".snowflakecomputing.cn"];
 
@@ -185,11 +185,11 @@ fn is_plain(url: &Url) -> bool {
     matches!(url.scheme(), "http" | "https") && (url.username(), url.password()) == ("", None)
 }
 
-fn is_bare_host(url: &Url) -> bool {
+pub(super) fn is_bare_host(url: &Url) -> bool {
     is_plain(url) && (url.path(), url.query(), url.fragment()) == ("/", None, None)
 }
 
-fn with_scheme(written: &str) -> Option<Url> {
+pub(super) fn with_scheme(written: &str) -> Option<Url> {
     let written = written.trim();
     let scheme = if written.contains("://") { "" } else { "https://" };
     Url::parse(&format!("{scheme}{written}")).ok()

@@ -6,7 +6,7 @@ fn parse(rest: &str) -> Result<Snowflake, String> {
         "name = 'n'\nkafka.topics = 't'\n[snowflake]\nuser = 'u'\ndatabase = 'd'\nschema = 's'\n{rest}"
     );
     let parsed = Config::parse(&text, Path::new(""), &Default::default(), &mut Vec::new());
-    parsed.map(|config| config.snowflake).map_err(|error| error.0)
+    parsed.map(|config| config.snowflake.unwrap()).map_err(|error| error.0)
 }
 
 #[test]

@@ -42,7 +42,7 @@ pub(super) fn typed_table<'a>(config: &Config, route: &'a Route) -> Option<&'a O
         || route.format == Format::ConnectJson
         || !route.transforms.is_empty();
     let is_wanted = route.typed_columns && route.layout == Layout::Columns;
-    (has_schemas && is_wanted && config.snowflake.create_tables).then_some(table)
+    (has_schemas && is_wanted && config.creates_tables()).then_some(table)
 }
 
 /// Stands between the partition and `stream`, and passes each batch on once it has its columns.
@@ -184,8 +184,12 @@ impl Snowflake {
         statement: &str,
         cause: &dyn std::fmt::Display,
     ) -> String {
-        let role =
-            self.config.snowflake.role.as_ref().map_or("<role>".into(), |role| role.quoted());
+        let role = self
+            .config
+            .snowflake
+            .as_ref()
+            .and_then(|it| it.role.as_ref())
+            .map_or("<role>".into(), |role| role.quoted());
         format!(
             "cannot add columns to {table}: {cause}. Run GRANT OWNERSHIP ON {} {} TO ROLE {role} \
              COPY CURRENT GRANTS, or set typed_columns = false to leave the types to Snowflake, or \

@@ -60,7 +60,7 @@ impl Named {
     pub fn new(snowflake: Arc<Snowflake>) -> Self {
         Self {
             opens: Semaphore::new(snowflake.config.named.parallel_opens),
-            request_bytes: snowflake.config.snowflake.max_request_size.into(),
+            request_bytes: snowflake.config.max_request_size().into(),
             snowflake,
             pollers: Mutex::default(),
             markers: Default::default(),

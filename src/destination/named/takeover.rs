@@ -27,7 +27,7 @@ pub(crate) async fn check(
             Err(error) => findings.push((true, pipe_unknown(table, &error))),
         }
     }
-    if let Some(table) = route.target.table().filter(|_| config.snowflake.create_tables)
+    if let Some(table) = route.target.table().filter(|_| config.creates_tables())
         && matches!(client.find_table(table).await, Ok(None))
     {
         let doubt = format!(
@@ -133,6 +133,7 @@ fn migration_statement(target: &Target, table: &Object, old: &str, new: &str) ->
     let pipe = match target {
         Target::Table(table) => table.name.default_pipe(),
         Target::Pipe { pipe, .. } => pipe.name.clone(),
+        Target::Lake(_) => unreachable!("a lake route makes no call to Snowflake"),
     };
     let arguments = [&table.name.quoted(), old, new, pipe.as_str()]
         .map(|text| format!("'{}'", text.replace('\\', "\\\\").replace('\'', "''")));

@@ -14,7 +14,7 @@ const BUSY_TASK: f64 = 0.75;
 const BLOCKED_TASK: f64 = 0.3;
 
 /// Twice the default flush time, so that the default is not named as a cause.
-const LONG_BUFFERING: Duration = Duration::from_secs(2);
+pub(super) const LONG_BUFFERING: Duration = Duration::from_secs(2);
 
 /// Whether the process would use more CPU than it gets.
 pub(super) fn is_starved(facts: &Facts) -> bool {

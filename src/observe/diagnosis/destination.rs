@@ -23,12 +23,15 @@ const SLOW_START_SAMPLES: usize = 15;
 /// Three quarters of what an elastic channel is allowed.
 const MANY_IN_FLIGHT: f64 = 24.0;
 
-fn lasting<'a>(facts: &'a Facts, is_wanted: impl Fn(&str) -> bool) -> Vec<&'a TroubleReport> {
+pub(super) fn lasting<'a>(
+    facts: &'a Facts,
+    is_wanted: impl Fn(&str) -> bool,
+) -> Vec<&'a TroubleReport> {
     let troubles = facts.figures.troubles.iter().filter(|trouble| trouble.subject != KAFKA);
     troubles.filter(|each| each.seconds >= LASTING_SECONDS && is_wanted(&each.cause)).collect()
 }
 
-fn quote(trouble: &&TroubleReport) -> String {
+pub(super) fn quote(trouble: &&TroubleReport) -> String {
     let lasted = words::seconds(trouble.seconds as f64);
     format!("{}, for {lasted}: {}", trouble.subject, trouble.detail)
 }
@@ -40,7 +43,9 @@ fn share_of_appends(facts: &Facts, number: u64, fate: &str) -> Option<String> {
 
 pub(super) fn down(facts: &Facts) -> Option<Finding> {
     let totals = facts.recent.totals;
-    let failing = lasting(facts, |cause| !["throttled", "channel_limit"].contains(&cause));
+    let failing = lasting(facts, |cause| {
+        !["throttled", "channel_limit", "lake", "lake_slow"].contains(&cause)
+    });
     let many_fail = totals.appends_failed as f64 >= REFUSED_SHARE * totals.appends() as f64
         && totals.appends_failed >= 2
         && (totals.appends_accepted == 0 || facts.is_behind());
@@ -172,8 +177,8 @@ fn slow_start(facts: &Facts) -> Option<Finding> {
     let starting: Vec<_> = starting.collect();
     let is_slow = facts.recent.starting_for >= SLOW_START_SAMPLES && !starting.is_empty();
     (is_slow && facts.figures.troubles.is_empty()).then(|| {
-        let advice = "A partition starts once Kafka has given its offsets and Snowflake has \
-                      answered for its table and channel. Many named channels open sooner with a \
+        let advice = "A partition starts once Kafka has given its offsets and its \
+                      destination has answered. Many named channels open sooner with a \
                       higher named.parallel_opens.";
         Finding::new(Cause::DestinationSlow, "Partitions are slow to start.", advice)
             .examples(starting)

@@ -3,6 +3,7 @@
 mod capacity;
 mod destination;
 mod group;
+mod lake;
 #[cfg(test)]
 mod tests;
 
@@ -15,7 +16,7 @@ pub(crate) use group::idle_tasks_advice;
 use super::PartitionStatus;
 use super::history::Recent;
 use super::report::Figures;
-use crate::config::Config;
+use crate::config::{Config, DestinationKind};
 use crate::words;
 
 /// Samples in a row with records left waiting in Kafka, before the sink counts as behind.
@@ -117,6 +118,8 @@ impl Diagnosis {
 #[derive(Default)]
 pub(super) struct Waiting {
     buffered: Duration,
+    /// In an open file.
+    gathered: Duration,
     elastic: Duration,
     named: Duration,
     /// Partitions with unconfirmed records.
@@ -128,10 +131,13 @@ impl Waiting {
     pub fn include(&mut self, partition: &PartitionStatus, now: Instant) {
         let age = |since: Option<Instant>| since.map_or(Duration::ZERO, |since| now - since);
         self.buffered = self.buffered.max(age(partition.waits.buffered_since));
+        self.gathered = self.gathered.max(age(partition.waits.gathered_since));
         if partition.offsets.is_some_and(|at| at.sent > at.durable) {
-            let (longest, partitions) = match partition.is_named {
-                true => (&mut self.named, &mut self.named_partitions),
-                false => (&mut self.elastic, &mut self.elastic_partitions),
+            let (longest, partitions) = match partition.destination {
+                Some(DestinationKind::Named) => (&mut self.named, &mut self.named_partitions),
+                Some(DestinationKind::Elastic) => (&mut self.elastic, &mut self.elastic_partitions),
+                // An upload reports its own slowness.
+                Some(DestinationKind::Lake) | None => return,
             };
             *longest = age(partition.waits.unconfirmed_since).max(*longest);
             *partitions += 1;
@@ -163,12 +169,14 @@ pub(super) fn diagnose(facts: &Facts) -> Diagnosis {
     // A fault further downstream also fills the memory and idles the tasks, so it comes first.
     let limits = [
         destination::down(facts),
+        lake::down(facts),
         group::kafka_away(facts),
         group::held(facts),
         group::rebalancing(facts),
         destination::channel_limit(facts),
         destination::throttled(facts),
         destination::slow(facts),
+        lake::slow(facts),
     ];
     let mut findings: Vec<_> = limits.into_iter().flatten().collect();
     // A held partition slows no other.
@@ -180,17 +188,21 @@ pub(super) fn diagnose(facts: &Facts) -> Diagnosis {
     let (idle_limit, idle_waste) = if facts.is_behind() { (idle, None) } else { (None, idle) };
     let cpu = capacity::cpu(facts);
     let fetch = capacity::fetch(facts).filter(|_| !is_explained(&findings) && cpu.is_none());
+    let buffering = lake::gathering(facts).or_else(|| capacity::buffering(facts));
     findings.extend(
-        [idle_limit, cpu, fetch, group::open_transactions(facts), capacity::buffering(facts)]
-            .into_iter()
-            .flatten(),
+        [idle_limit, cpu, fetch, group::open_transactions(facts), buffering].into_iter().flatten(),
     );
     let mut rejections = destination::rejections(facts);
     if findings.is_empty() && is_avoidable != Some(true) {
         findings.push(rejections.take().unwrap_or_else(|| no_limit(facts)));
     }
-    let notes =
-        [idle_waste, rejections, group::missing_topics(facts), capacity::early_flushes(facts)];
+    let notes = [
+        idle_waste,
+        rejections,
+        group::missing_topics(facts),
+        lake::early_rolls(facts),
+        capacity::early_flushes(facts),
+    ];
     for note in notes.into_iter().flatten() {
         if findings.iter().all(|finding| finding.cause != note.cause) {
             findings.push(note);

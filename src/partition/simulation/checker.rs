@@ -44,6 +44,10 @@ impl Checker {
     }
 
     pub fn at_the_end(&self, services: &Services, exactly_once: bool) -> Result<(), String> {
+        let mut files = services.files.iter().zip(services.files.keys().skip(1));
+        if let Some(((start, end), next)) = files.find(|((_, end), next)| end != next) {
+            return Err(format!("the file of {start}..{end} is followed by one from {next}"));
+        }
         for (offset, &copies) in &services.table {
             if services.log.get(offset) != Some(&Content::Row) {
                 return Err(format!("offset {offset} is in the table and is not a row"));

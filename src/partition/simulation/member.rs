@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use super::services::{Content, Services};
 use super::world::Context;
+use crate::config::DestinationKind;
 use crate::partition::tests::{bad_record, take_offsets};
 use crate::partition::{Action, Batch, Commit, Epoch, Event, Identity, Located, Partition};
 use crate::record::{Encoded, Lookup};
@@ -18,6 +19,8 @@ enum Pending {
     Open(Epoch),
     /// An elastic request, which may land after its stream has closed.
     Append(Epoch, Range<i64>, Vec<i64>),
+    /// So may a file.
+    Upload(Epoch, File),
     Answer(Epoch, Event),
     Commit(Commit),
     CommitAnswer(Option<Commit>),
@@ -25,7 +28,22 @@ enum Pending {
 }
 
 #[derive(Default)]
+struct File {
+    batches: Vec<Range<i64>>,
+    rows: Vec<i64>,
+}
+
+impl File {
+    fn offsets(&self) -> Option<Range<i64>> {
+        Some(self.batches.first()?.start..self.batches.last()?.end)
+    }
+}
+
+#[derive(Default)]
 struct Stream {
+    open_file: File,
+    is_uploading: bool,
+    hurried_to: i64,
     batches: VecDeque<Batch>,
     opening: u64,
     /// Batches that the channel accepted, each with its last row.
@@ -65,6 +83,7 @@ impl Member {
             0..4 => self.complete_a_call(services, context),
             4..8 => self.poll(services, context),
             8..10 => self.send(services, context),
+            10 if context.destination == DestinationKind::Lake => self.roll(context),
             10 => self.watch_token(services),
             _ => {
                 self.partition.tick(context.now, context.tick);
@@ -92,6 +111,11 @@ impl Member {
                         stream.batches.push_back(batch);
                     }
                 }
+                Action::Hurry { to } => {
+                    if let Some((_, stream)) = &mut self.stream {
+                        stream.hurried_to = to;
+                    }
+                }
                 Action::Close => self.stream = None,
                 Action::Fetch | Action::Pause | Action::Report(_) => {}
             }
@@ -103,7 +127,6 @@ impl Member {
             return;
         }
         let call = self.pending.swap_remove(context.random.usize(..self.pending.len()));
-        let token = |services: &Services| services.resume_at().filter(|_| context.named);
         let next = match call {
             Pending::Locate(epoch) => {
                 let (committed, log) =
@@ -113,7 +136,7 @@ impl Member {
                 Pending::Answer(epoch, Event::Located(located))
             }
             Pending::Prepare(epoch) => {
-                Pending::Answer(epoch, Event::Prepared { resume_at: token(services) })
+                Pending::Answer(epoch, Event::Prepared { resume_at: services.resume_at() })
             }
             Pending::Open(epoch) => {
                 let opening = services.fence();
@@ -122,8 +145,15 @@ impl Member {
                 {
                     stream.opening = opening;
                 }
-                Pending::Answer(epoch, Event::Ready { resume_at: token(services) })
+                Pending::Answer(
+                    epoch,
+                    Event::Ready { resume_at: services.channel.token.map(|at| at + 1) },
+                )
             }
+            Pending::Upload(epoch, file) => match self.upload(epoch, file, services, context) {
+                Some(next) => next,
+                None => return,
+            },
             Pending::Append(epoch, ..) if context.fault("held", 30) => {
                 Pending::Answer(epoch, Event::Hold { reason: "404".into() })
             }
@@ -198,7 +228,11 @@ impl Member {
             context.note("dead letter");
             services.dead_letters.insert(letter.offset);
         }
-        if !context.named {
+        if context.destination == DestinationKind::Lake {
+            stream.open_file.rows.extend(take_offsets(&mut batch.rows, usize::MAX));
+            return stream.open_file.batches.push(batch.offsets);
+        }
+        if context.destination == DestinationKind::Elastic {
             let rows = take_offsets(&mut batch.rows, usize::MAX);
             return self.pending.push(Pending::Append(*epoch, batch.offsets, rows));
         }
@@ -216,6 +250,41 @@ impl Member {
             }
         }
         stream.accepted.push_back((batch.offsets, batch.rows.last_offset()));
+    }
+
+    fn roll(&mut self, context: &mut Context) {
+        let Some((epoch, stream)) = &mut self.stream else { return };
+        let Some(offsets) = stream.open_file.offsets() else { return };
+        let is_hurried = offsets.start < stream.hurried_to && stream.hurried_to <= offsets.end;
+        if !stream.is_uploading && (is_hurried || context.random.u32(..6) == 0) {
+            stream.is_uploading = true;
+            self.pending.push(Pending::Upload(*epoch, std::mem::take(&mut stream.open_file)));
+        }
+    }
+
+    /// Returns what follows, unless that is the receipts.
+    fn upload(
+        &mut self,
+        epoch: Epoch,
+        file: File,
+        services: &mut Services,
+        context: &mut Context,
+    ) -> Option<Pending> {
+        if context.fault("held", 30) {
+            return Some(Pending::Answer(epoch, Event::Hold { reason: "403".into() }));
+        }
+        if !services.create_file(&file.offsets()?, &file.rows) {
+            context.note("name taken");
+            return Some(Pending::Answer(epoch, Event::Rewind { reason: "taken".into() }));
+        }
+        if context.fault("reply lost", 6) {
+            return Some(Pending::Upload(epoch, file));
+        }
+        let (_, stream) = self.stream.as_mut().filter(|(now, _)| self.alive && *now == epoch)?;
+        stream.is_uploading = false;
+        let receipt = |offsets| Pending::Answer(epoch, Event::Durable { offsets });
+        self.pending.extend(file.batches.into_iter().map(receipt));
+        None
     }
 
     fn watch_token(&mut self, services: &Services) {

@@ -46,6 +46,7 @@ fn a_seed_replays_exactly_and_the_seeds_meet_every_fault() {
         "commit refused",
         "fenced",
         "invalidated",
+        "name taken",
         "dead letter",
         "dead letters down",
         "held",

@@ -1,6 +1,8 @@
-//! What lies outside sinkd, for one partition: its log, its group offset, the table and the channel.
+//! What lies outside sinkd, for one partition: its log, its group offset, the table, the channel
+//! and the files.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 
 use crate::partition::Checkpoint;
 
@@ -25,6 +27,8 @@ pub struct Services {
     pub table: BTreeMap<i64, u32>,
     pub dead_letters: BTreeSet<i64>,
     pub channel: Channel,
+    /// A lake's files: where each starts, and where it ends.
+    pub files: BTreeMap<i64, i64>,
 }
 
 #[derive(Default)]
@@ -57,7 +61,16 @@ impl Services {
         }
     }
 
+    /// Returns whether the file of that name ends where this one does.
+    pub fn create_file(&mut self, offsets: &Range<i64>, rows: &[i64]) -> bool {
+        if !self.files.contains_key(&offsets.start) {
+            self.store(rows);
+        }
+        *self.files.entry(offsets.start).or_insert(offsets.end) == offsets.end
+    }
+
+    /// An elastic channel leaves neither a token nor a file.
     pub fn resume_at(&self) -> Option<i64> {
-        self.channel.token.map(|token| token + 1)
+        self.channel.token.map(|token| token + 1).or(self.files.values().next_back().copied())
     }
 }

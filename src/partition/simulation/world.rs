@@ -8,7 +8,7 @@ use fastrand::Rng;
 use super::checker::Checker;
 use super::member::Member;
 use super::services::{Content, Services};
-use crate::config::{Buffer, Caution, Tolerance};
+use crate::config::{Buffer, Caution, DestinationKind, Tolerance};
 use crate::memory::Budget;
 use crate::partition::{Flush, Partition, Rules};
 
@@ -20,7 +20,7 @@ pub struct Context {
     pub random: Rng,
     pub now: Instant,
     pub tick: Duration,
-    pub named: bool,
+    pub destination: DestinationKind,
     faulty: bool,
     history: Vec<&'static str>,
     verbose: bool,
@@ -69,13 +69,15 @@ impl World {
         let tolerance = if random.u32(..5) == 0 { Tolerance::None } else { Tolerance::All };
         let log_start = [0, 7000][random.usize(..2)];
         // One seed in eight has only clean handovers, which must duplicate nothing.
-        let (named, faulty) = (random.bool(), random.u32(..8) != 0);
+        let faulty = random.u32(..8) != 0;
+        let kinds = [DestinationKind::Elastic, DestinationKind::Named, DestinationKind::Lake];
+        let destination = kinds[random.usize(..kinds.len())];
         Self {
             context: Context {
                 random,
                 now: Instant::now(),
                 tick: Duration::from_millis(40),
-                named,
+                destination,
                 faulty,
                 history: Vec::new(),
                 verbose,
@@ -92,7 +94,8 @@ impl World {
 
     /// Returns what happened, or the first violation.
     pub fn run(mut self) -> Result<Vec<&'static str>, String> {
-        let exactly_once = self.context.named || !self.context.faulty;
+        let exactly_once =
+            self.context.destination != DestinationKind::Elastic || !self.context.faulty;
         for _ in 0..BUSY_STEPS {
             self.produce();
             self.disturb();
@@ -191,7 +194,7 @@ impl World {
             4..20 => partition.set_paused(false),
             _ => {}
         }
-        if context.named && context.fault("invalidated", 400) {
+        if context.destination == DestinationKind::Named && context.fault("invalidated", 400) {
             self.services.fence();
         }
         if context.fault("crash", 600) || (self.handing_over && context.fault("late handover", 60))

@@ -1,6 +1,9 @@
-//! Which records are in a table, by identity, read straight from the emulator's database.
+//! Which records are in a table or a lake, by identity, read straight from where they lie.
+
+use std::path::{Path, PathBuf};
 
 use rusqlite::{Connection, OpenFlags};
+use serde_json::Value;
 
 use super::emulator::Emulator;
 
@@ -16,7 +19,6 @@ pub struct Faults {
 }
 
 impl Census {
-    /// Also checks that each row's payload is that of the offset in its metadata.
     pub fn of(emulator: &Emulator, table: &str) -> Self {
         let database = Connection::open_with_flags(
             emulator.dir().join("emulator.db"),
@@ -26,19 +28,32 @@ impl Census {
         let query = format!(
             r#"SELECT RECORD_METADATA->>'partition', RECORD_METADATA->>'offset', N FROM "SC_DB.SC_SCHEMA.{table}""#
         );
-        let mut copies: Vec<Vec<u16>> = Vec::new();
+        let mut census = Self(Vec::new());
         let mut statement = database.prepare(&query).unwrap();
         let mut rows = statement.query([]).unwrap();
         while let Some(row) = rows.next().unwrap() {
-            let [partition, offset, payload] =
-                [0, 1, 2].map(|column| row.get::<_, i64>(column).unwrap() as usize);
-            assert_eq!(payload, offset, "a row of {table} has another record's metadata");
-            copies.resize_with(copies.len().max(partition + 1), Vec::new);
-            let partition = &mut copies[partition];
-            partition.resize(partition.len().max(offset + 1), 0);
-            partition[offset] += 1;
+            census.count([0, 1, 2].map(|column| row.get(column).unwrap()));
         }
-        Self(copies)
+        census
+    }
+
+    pub fn of_files(folder: &Path) -> Self {
+        let mut census = Self(Vec::new());
+        for row in lake_files(folder).iter().flat_map(|path| rows_in(path)) {
+            let metadata = &row["RECORD_METADATA"];
+            let cells = [&metadata["partition"], &metadata["offset"], &row["N"]];
+            census.count(cells.map(|cell| cell.as_i64().unwrap()));
+        }
+        census
+    }
+
+    fn count(&mut self, row: [i64; 3]) {
+        let [partition, offset, payload] = row.map(|cell| cell as usize);
+        assert_eq!(payload, offset, "a row has another record's metadata");
+        self.0.resize_with(self.0.len().max(partition + 1), Vec::new);
+        let partition = &mut self.0[partition];
+        partition.resize(partition.len().max(offset + 1), 0);
+        partition[offset] += 1;
     }
 
     pub fn against(&self, partitions: usize, offsets: impl Iterator<Item = i64> + Clone) -> Faults {
@@ -60,4 +75,20 @@ impl Census {
         }
         faults
     }
+}
+
+/// In order, from every folder below.
+pub fn lake_files(folder: &Path) -> Vec<PathBuf> {
+    let entries = std::fs::read_dir(folder).into_iter().flatten().map(|it| it.unwrap().path());
+    let mut files = Vec::from_iter(
+        entries.flat_map(|path| if path.is_dir() { lake_files(&path) } else { vec![path] }),
+    );
+    files.retain(|path| path.to_string_lossy().ends_with(".ndjson.zst"));
+    files.sort();
+    files
+}
+
+pub fn rows_in(file: &Path) -> Vec<Value> {
+    let text = String::from_utf8(zstd::decode_all(&*std::fs::read(file).unwrap()).unwrap());
+    text.unwrap().lines().map(|line| serde_json::from_str(line).unwrap()).collect()
 }

@@ -6,6 +6,7 @@ pub mod kafka;
 pub mod registry;
 pub mod relay;
 mod rig;
+pub mod s3;
 pub mod sink;
 
 use std::fmt::Debug;

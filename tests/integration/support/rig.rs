@@ -86,6 +86,15 @@ impl Rig {
         self.set("defaults.destination = 'named'")
     }
 
+    /// Sends every topic to a folder, which it returns, and leaves no `[snowflake]`.
+    pub fn lake(&mut self) -> PathBuf {
+        self.settings.retain(|key, _| !key.starts_with("snowflake."));
+        let folder = self.emulator.dir().join("raw");
+        self.set("defaults.destination = 'lake'\nlake.file_time = '200ms'");
+        self.set(&format!("lake.url = 'file://{}'", folder.display()));
+        folder
+    }
+
     /// Returns the dead-letter topic's name.
     pub fn with_dead_letters(&mut self) -> String {
         let topic = format!("{}_dlq", self.name);

@@ -1,0 +1,66 @@
+//! Tries what lake routes need. It writes only the probe that the sink writes too.
+
+use std::sync::Arc;
+
+use futures_util::future::try_join_all;
+
+use super::{Report, Verdict};
+use crate::config::{Config, DestinationKind, Route};
+use crate::destination::{Source, stored_in_lake};
+use crate::kafka::{Catalog, Topic};
+use crate::lake::Store;
+use crate::memory::Shares;
+use crate::words::{bytes, many};
+
+const PARTITIONS_AT_ONCE: usize = 32;
+
+pub(super) async fn check_store(config: &Config, report: Report<'_>) -> Option<Store> {
+    let store = Store::new(config.lake.as_ref()?);
+    let store = store.map_err(|error| report(Verdict::Misconfigured, error.0)).ok()?;
+    let (url, probed) = (&store.url, store.probe().await);
+    probed.map_err(|error| report(Verdict::Failed, format!("lake at {url}: {error}"))).ok()?;
+    report(Verdict::Passed, format!("lake at {url} takes files, and refuses to replace one"));
+    Some(store)
+}
+
+pub(super) async fn check_files(
+    store: &Store,
+    route: &Arc<Route>,
+    topic: Option<&Topic>,
+) -> Result<String, String> {
+    let Some(Topic { partitions, identity, .. }) = topic else {
+        return Ok("its files were not looked for".into());
+    };
+    let mut with_files = 0;
+    for together in partitions.chunks(PARTITIONS_AT_ONCE) {
+        let looks = together.iter().map(async |name| {
+            let (topic, partition) = (name.topic.clone(), name.partition);
+            let source = Source { topic, partition, task: 0, route: route.clone() };
+            stored_in_lake(store, &source, identity).await
+        });
+        for stored in try_join_all(looks).await.map_err(|error| error.to_string())? {
+            stored.objection.map_or(Ok(()), Err)?;
+            with_files += usize::from(stored.resume_at.is_some());
+        }
+    }
+    Ok(format!("files for {with_files} of {}", many(partitions.len(), "partition")))
+}
+
+/// As if this were the only copy of sinkd.
+pub(super) fn sizing_warning(config: &Config, catalog: &Catalog) -> Option<String> {
+    let file_size = config.lake.as_ref()?.file_size;
+    let in_lake = catalog.topics.values().filter(|entry| {
+        entry.route.as_ref().is_ok_and(|route| route.destination == DestinationKind::Lake)
+    });
+    let files: usize = in_lake.map(|entry| entry.topic.partitions.len()).sum();
+    let room = Shares::open_files(Shares::of(config).files);
+    (files.saturating_mul(file_size) > room).then(|| {
+        format!(
+            "open files may take {} of buffer.memory, which is too little for {} of {}; if they \
+             fill before lake.file_time, they roll early",
+            bytes(room as u64),
+            many(files, "file"),
+            bytes(file_size as u64)
+        )
+    })
+}

@@ -1,0 +1,65 @@
+//! What a store's failures mean.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use crate::https::{root_cause, tidy};
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub(crate) enum Error {
+    #[error("a file of that name exists, or is being written")]
+    Taken,
+    /// It takes a person to mend.
+    #[error("{0}")]
+    Refused(String),
+    /// It may pass.
+    #[error("{0}")]
+    Failed(String),
+}
+
+/// object_store gives a listing's status only as text.
+static STATUS: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"status code: (\d{3})").expect("a valid pattern"));
+
+/// The rest of an S3 error can repeat the request's session token.
+static QUOTABLE: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new("<(?:Code|Message)>([^<]*)<").expect("a valid pattern"));
+
+impl From<object_store::Error> for Error {
+    fn from(error: object_store::Error) -> Self {
+        match error {
+            object_store::Error::AlreadyExists { .. } => Self::Taken,
+            other => Self::described_as(&root_cause(&other)),
+        }
+    }
+}
+
+impl Error {
+    pub(super) fn described_as(text: &str) -> Self {
+        let Some(status) = STATUS.captures(text).and_then(|found| found[1].parse::<u16>().ok())
+        else {
+            let is_misdirected = text.contains("incorrectly configured region");
+            return if is_misdirected {
+                Self::Refused("the bucket is in another region; set lake.region".into())
+            } else {
+                Self::Failed(tidy(text))
+            };
+        };
+        let quoted = QUOTABLE.captures_iter(text).map(|found| format!(", {}", &found[1]));
+        let answer = tidy(&format!("the store answered {status}{}", quoted.collect::<String>()));
+        let answer = answer.trim_end_matches('.');
+        let advice = match status {
+            _ if text.contains("<Code>RequestTimeout<") => return Self::Failed(answer.into()),
+            401 | 403 => {
+                "Check the credentials, which need s3:ListBucket, s3:GetObject and s3:PutObject"
+            }
+            404 => "Check lake.url, and that the bucket exists",
+            416 => "A file in the lake is empty; move it out",
+            501 => "The store must support conditional writes",
+            408 | 429 | 500.. => return Self::Failed(answer.into()),
+            _ => "Check lake.region, lake.endpoint and the credentials",
+        };
+        Self::Refused(format!("{answer}. {advice}"))
+    }
+}

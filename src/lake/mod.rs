@@ -1,0 +1,155 @@
+//! Files in an object store: what they are called, how they end, and the calls that reach them.
+//!
+//! A partition's files tile its offsets. Each is named after the offset where the one before it
+//! ends, and is created only if that name is free. So of writers that race, one wins, and no
+//! record can be in two files.
+
+mod error;
+mod file;
+mod layout;
+mod s3;
+#[cfg(test)]
+mod tests;
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Instant;
+
+use bytes::Bytes;
+use futures_util::TryStreamExt;
+use object_store::local::LocalFileSystem;
+use object_store::path::Path;
+use object_store::{
+    GetOptions, GetRange, ObjectStore, ObjectStoreExt, PutMode, PutPayload, PutResult,
+};
+
+use crate::config::lake::Place;
+use crate::config::{self, ConfigError};
+use crate::observe::metrics;
+pub(crate) use error::Error;
+pub(crate) use file::Trailer;
+pub(crate) use layout::Shelf;
+
+/// Beside the topics' folders, so that no pipe sees it.
+const PROBE: &str = ".sinkd-probe";
+
+pub(crate) struct Store {
+    objects: Arc<dyn ObjectStore>,
+    /// The path of `lake.url` within `objects`.
+    root: Path,
+    pub url: String,
+}
+
+impl Store {
+    /// Makes no call.
+    pub fn new(settings: &config::Lake) -> Result<Self, ConfigError> {
+        let (objects, root): (Arc<dyn ObjectStore>, _) = match &settings.place {
+            Place::Folder(folder) => (
+                Arc::new(LocalFileSystem::new().with_fsync(true)),
+                Path::from_absolute_path(folder),
+            ),
+            Place::S3(bucket) => (Arc::new(s3::client(bucket)?), Path::parse(&bucket.prefix)),
+        };
+        let root = root.map_err(|error| ConfigError(format!("lake.url: {error}")))?;
+        Ok(Self { objects, root, url: settings.url.clone() })
+    }
+
+    /// Proves that files can be created, and that the store refuses to replace one.
+    pub async fn probe(&self) -> Result<(), Error> {
+        let path = self.root.clone().join(PROBE);
+        for _ in 0..2 {
+            match self.create_object(&path, "sinkd tests create-only writes here\n".into()).await {
+                Err(Error::Taken) => return Ok(()),
+                created => drop(created?),
+            }
+        }
+        Err(Error::Refused(
+            "the store ignores If-None-Match, so a file could be replaced and its records loaded \
+             twice or never; use a store with conditional writes"
+                .into(),
+        ))
+    }
+
+    async fn create_object(&self, path: &Path, body: PutPayload) -> Result<PutResult, Error> {
+        let began = Instant::now();
+        let created = self.objects.put_opts(path, body, PutMode::Create.into()).await;
+        metrics::called("lake_put", began.elapsed());
+        Ok(created?)
+    }
+
+    /// Stores `frames` and `trailer` as one file, whole or not at all, unless its name is taken.
+    pub async fn create(
+        &self,
+        shelf: &Shelf,
+        frames: &[Bytes],
+        trailer: &Trailer,
+    ) -> Result<(), Error> {
+        let path = shelf.file(&self.root, trailer.start);
+        self.create_object(&path, file::assemble(frames, trailer).collect()).await.map(drop)
+    }
+
+    pub async fn trailer(&self, shelf: &Shelf, start: i64) -> Result<Trailer, Error> {
+        let path = shelf.file(&self.root, start);
+        let options = GetOptions::new().with_range(Some(GetRange::Suffix(file::TRAILER_ROOM)));
+        let tail = self.objects.get_opts(&path, options).await?.bytes().await?;
+        Trailer::read(&tail).filter(|trailer| trailer.start == start).ok_or_else(|| foreign(&path))
+    }
+
+    /// Of the partition's newest file.
+    pub async fn last_trailer(&self, shelf: &Shelf) -> Result<Option<Trailer>, Error> {
+        match self.starts(shelf, i64::MAX - 1..i64::MAX).await?.first() {
+            Some(&start) => self.trailer(shelf, start).await.map(Some),
+            None => Ok(None),
+        }
+    }
+
+    /// The starts of the files that may hold any of `offsets`, newest first.
+    pub async fn starts(&self, shelf: &Shelf, offsets: Range<i64>) -> Result<Vec<i64>, Error> {
+        let (mut starts, mut folders) = (Vec::new(), vec![(shelf.folder(&self.root), Vec::new())]);
+        while let Some((folder, digits)) = folders.pop() {
+            let listing = self.objects.list_with_delimiter(Some(&folder)).await?;
+            let mut deeper =
+                Vec::from_iter(listing.common_prefixes.into_iter().filter_map(|path| {
+                    let digits = layout::descend(&digits, path.filename()?)?;
+                    (layout::lowest_under(&digits) < offsets.end).then_some((path, digits))
+                }));
+            deeper.sort();
+            folders.extend(deeper);
+
+            let files = listing.objects.iter();
+            let mut here =
+                Vec::from_iter(files.filter_map(|file| shelf.start_of(&self.root, &file.location)));
+            here.sort_unstable();
+            for start in here.into_iter().rev().filter(|&start| start < offsets.end) {
+                starts.push(start);
+                if start <= offsets.start {
+                    return Ok(starts);
+                }
+            }
+        }
+        Ok(starts)
+    }
+
+    /// Shows `each` every row of one file, without holding all of it.
+    pub async fn read_rows(
+        &self,
+        shelf: &Shelf,
+        start: i64,
+        each: impl FnMut(&[u8]),
+    ) -> Result<(), Error> {
+        let path = shelf.file(&self.root, start);
+        let mut chunks = self.objects.get(&path).await?.into_stream();
+        let mut rows = file::row_reader(each).map_err(|_| foreign(&path))?;
+        while let Some(chunk) = chunks.try_next().await? {
+            std::io::Write::write_all(&mut rows, &chunk).map_err(|_| foreign(&path))?;
+        }
+        std::io::Write::flush(&mut rows).map_err(|_| foreign(&path))
+    }
+}
+
+fn foreign(path: &Path) -> Error {
+    Error::Refused(format!(
+        "{path} is damaged, or is not a file that this version of sinkd wrote; restore it, or move \
+         it out of the lake"
+    ))
+}

@@ -1,0 +1,48 @@
+//! Reads a lake's files, to see which offsets they have.
+
+use anyhow::{Context, ensure};
+use serde::Deserialize;
+
+use super::window::Window;
+use crate::destination::shelf;
+use crate::offsets::{Pipeline, Standing};
+
+#[derive(Deserialize)]
+struct Row {
+    #[serde(rename = "RECORD_METADATA")]
+    metadata: Metadata,
+}
+
+#[derive(Deserialize)]
+struct Metadata {
+    offset: i64,
+}
+
+pub(super) async fn find_rows(
+    pipeline: &Pipeline,
+    standings: &[&Standing],
+    windows: &mut [Window],
+) -> anyhow::Result<()> {
+    let store = pipeline.lake()?;
+    for (standing, window) in standings.iter().zip(windows) {
+        if window.offsets().is_empty() {
+            continue;
+        }
+        let (shelf, name) = (shelf(&standing.source()), &standing.name);
+        let failed = || format!("cannot read the files of {name} in {}", standing.route.target);
+        for start in store.starts(&shelf, window.offsets()).await.with_context(failed)? {
+            let mut are_traceable = true;
+            let mark = |row: &[u8]| match serde_json::from_slice::<Row>(row) {
+                Ok(row) => window.found_row(row.metadata.offset),
+                Err(_) => are_traceable = false,
+            };
+            store.read_rows(&shelf, start, mark).await.with_context(failed)?;
+            ensure!(
+                are_traceable,
+                "the file of {name} that starts at offset {start} has rows with no offset in \
+                 RECORD_METADATA; leave it out with --from"
+            );
+        }
+    }
+    Ok(())
+}
