@@ -4,6 +4,8 @@
 //! `docs/architecture.md` has the map.
 
 mod aws;
+#[doc(hidden)]
+pub mod bench;
 mod commands;
 mod compress;
 mod config;

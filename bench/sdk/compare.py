@@ -65,13 +65,9 @@ def watch(command: list[str], seconds: int) -> tuple[dict[str, Any], float, floa
 class Bench:
     def __init__(self, sinkd: str, folder: Path, ids: list[str]) -> None:
         self.sinkd, self.ids = sinkd, ids
-        self.key, self.config, self.pool = folder / "key.pem", folder / "sink.toml", folder / "rows.ndjson"
-        certificate = folder / "certificate.pem"
-        request = "openssl req -x509 -newkey rsa:2048 -nodes -days 1 -subj /CN=127.0.0.1"
-        request += " -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=critical,CA:FALSE"
-        subprocess.run([*request.split(), "-keyout", self.key, "-out", certificate], check=True, capture_output=True)
+        self.server, self.config, self.pool = Server(folder), folder / "sink.toml", folder / "rows.ndjson"
+        self.key, certificate = self.server.key, self.server.certificate
         os.environ["SSL_CERT_FILE"] = str(certificate)
-        self.server = Server(certificate, self.key)
         self.config.write_text(
             f"[snowflake]\naccount = 'bench-bench'\nuser = 'BENCH'\nurl = '{self.server.url}'\n"
             f"database = '{DATABASE}'\nschema = '{SCHEMA}'\n"

@@ -51,20 +51,27 @@ def connect(url: str, key: str) -> Any:
     return StreamingIngestClient("bench", DATABASE, SCHEMA, PIPE, properties=properties)
 
 
+def try_append(channel: Any, rows: list[object]) -> Future[object] | None:
+    """None, after a pause, if the SDK's own back-pressure refuses them."""
+    try:
+        receipt: Future[object] = channel.append_rows_with_wait(rows, None)
+    except StreamingIngestError as error:
+        if error.http_status_code != 429:
+            raise
+        time.sleep(0.01)
+        return None
+    return receipt
+
+
 def send(channel: Any, batches: list[list[object]], seconds: float) -> int:
     """Returns the number of rows, all of which have been acknowledged."""
     pending: collections.deque[Future[object]] = collections.deque()
     rows, ends, turns = 0, time.monotonic() + seconds, itertools.cycle(batches)
     batch = next(turns)
     while time.monotonic() < ends:
-        try:
-            pending.append(channel.append_rows_with_wait(batch, None))
-        except StreamingIngestError as error:
-            # A 429 here is the SDK's own back-pressure.
-            if error.http_status_code != 429:
-                raise
-            time.sleep(0.01)
+        if not (receipt := try_append(channel, batch)):
             continue
+        pending.append(receipt)
         rows += len(batch)
         batch = next(turns)
         if len(pending) > UNACKNOWLEDGED_BATCHES:

@@ -8,6 +8,8 @@ import base64
 import contextlib
 import json
 import ssl
+import subprocess
+import sys
 import threading
 import time
 from dataclasses import dataclass
@@ -75,7 +77,12 @@ ELASTIC_STATUS = {
 
 
 class Server(ThreadingHTTPServer):
-    def __init__(self, certificate: Path, key: Path) -> None:
+    def __init__(self, folder: Path) -> None:
+        """Makes a key, which also serves clients as their login, and a certificate in `folder`."""
+        self.key, self.certificate = key, certificate = folder / "key.pem", folder / "certificate.pem"
+        request = "openssl req -x509 -newkey rsa:2048 -nodes -days 1 -subj /CN=127.0.0.1"
+        request += " -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=critical,CA:FALSE"
+        subprocess.run([*request.split(), "-keyout", key, "-out", certificate], check=True, capture_output=True)
         super().__init__(("127.0.0.1", 0), Handler)
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         context.load_cert_chain(certificate, key)
@@ -142,3 +149,8 @@ class Handler(BaseHTTPRequestHandler):
         self.wfile.write(body)
 
     do_GET = do_POST = do_PUT = do_DELETE = serve
+
+
+if __name__ == "__main__":
+    print("listening at", Server(Path(sys.argv[1])).url, flush=True)
+    threading.Event().wait()

@@ -27,6 +27,10 @@ pub(crate) struct Args {
     #[arg(long)]
     discard: bool,
 
+    /// Report in the statistics how old rows were when acknowledged, by their CreateTime
+    #[arg(long)]
+    time_rows: bool,
+
     /// Also trust this RSA public key, in PEM or bare base64 (repeatable)
     #[arg(long, value_name = "FILE")]
     public_key: Vec<PathBuf>,
@@ -93,6 +97,7 @@ pub(crate) async fn run(args: Args) -> anyhow::Result<()> {
         data: args.data,
         tls: args.tls,
         discard: args.discard,
+        time_rows: args.time_rows,
         public_keys: args.public_key,
         programmatic_tokens: args.programmatic_token,
         oauth_tokens: args.oauth_token,

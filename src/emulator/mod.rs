@@ -5,6 +5,7 @@
 //!
 //! `http` speaks the protocol, `store` holds tables and channels, and `sql` runs statements.
 
+mod ages;
 mod auth;
 mod faults;
 mod grants;
@@ -48,6 +49,7 @@ pub(crate) struct Options {
     pub(crate) data: PathBuf,
     pub(crate) tls: bool,
     pub(crate) discard: bool,
+    pub(crate) time_rows: bool,
     pub(crate) public_keys: Vec<PathBuf>,
     pub(crate) programmatic_tokens: Vec<String>,
     pub(crate) oauth_tokens: Vec<String>,
@@ -70,6 +72,7 @@ impl Default for Options {
             data: "sinkd-emulator".into(),
             tls: false,
             discard: false,
+            time_rows: false,
             public_keys: Vec::new(),
             programmatic_tokens: Vec::new(),
             oauth_tokens: Vec::new(),
@@ -165,6 +168,7 @@ struct Service {
     /// Held for whole transactions, so only blocking threads may take it.
     store: Mutex<Store>,
     discard: bool,
+    ages: Option<ages::Ages>,
     stopping: CancellationToken,
 }
 
@@ -177,6 +181,7 @@ impl Service {
             store: Mutex::new(Store::open(options, stats.clone())?),
             stats,
             discard: options.discard,
+            ages: options.time_rows.then(ages::Ages::new),
             stopping: CancellationToken::new(),
         };
         for rule in &options.faults {

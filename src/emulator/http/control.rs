@@ -54,7 +54,9 @@ async fn expire_tokens(State(service): Shared) -> Json<Value> {
 }
 
 async fn stats(State(service): Shared) -> Json<Value> {
-    Json(service.stats.to_json())
+    let mut stats = service.stats.to_json();
+    service.ages.iter().for_each(|ages| stats["row_age_ms"] = ages.to_json());
+    Json(stats)
 }
 
 async fn run_sql(State(service): Shared, script: String) -> Reply {

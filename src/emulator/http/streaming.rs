@@ -146,6 +146,7 @@ async fn append(
             }
             None => store.append_elastic(&channel, &append, quirks).map(|()| None)?,
         };
+        service.ages.iter().for_each(|ages| ages.count(&ndjson, now_ms()));
         Ok(Json(reply(next)).into_response())
     });
     call.answer_under(fault, store).await

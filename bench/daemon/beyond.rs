@@ -1,0 +1,170 @@
+//! What matters beside the cost of a row: latency, one partition's speed, idling, growth and time.
+
+use std::time::{Duration, Instant};
+
+use rdkafka::producer::{BaseRecord, Producer};
+use serde_json::json;
+
+use crate::backlog::{Backlog, Bench};
+use crate::figures::{Run, Spread, Targets, cpu_seconds, resident_mib};
+use crate::records::{Records, Shape};
+use crate::setting;
+use crate::support::kafka::send;
+use crate::support::sink::Sink;
+use crate::support::{PATIENCE, wait_eq, wait_until};
+
+type Trial = fn(&mut Targets);
+
+const TRIALS: [(&str, Trial); 5] = [
+    ("distant", distant_server),
+    ("partition", one_partition),
+    ("latency", latency),
+    ("idle", idle),
+    ("growth", growth),
+];
+
+/// `only` names trials, or is empty for all.
+pub fn run(only: &[&str], targets: &mut Targets) {
+    let names = TRIALS.map(|(name, _)| name);
+    assert!(only.iter().all(|name| names.contains(name)), "the trials are {names:?}");
+    for (_, trial) in TRIALS.iter().filter(|(name, _)| only.is_empty() || only.contains(name)) {
+        trial(targets);
+    }
+}
+
+/// Runs each of `ways` in turn, several times over.
+fn by_turns<T, const N: usize>(ways: [T; N], mut run: impl FnMut(&T) -> Run) -> [Vec<Run>; N] {
+    let mut runs = [const { Vec::new() }; N];
+    for _ in 0..setting("BENCH_ROUNDS", 5) {
+        runs.iter_mut().zip(&ways).for_each(|(runs, way)| runs.push(run(way)));
+    }
+    runs
+}
+
+fn speed(runs: &[Run]) -> Spread {
+    Spread::of(runs, |run| run.rows_per_second)
+}
+
+fn distant_server(targets: &mut Targets) {
+    let mut bench = Bench::start(&[]);
+    let backlog = bench.load(Shape::Sales, 4_000_000, 12, "none");
+    let delay = json!({"on": "rows", "do": "delay", "delay": "200ms"});
+    let [near, far] = by_turns([None, Some(delay)], |fault| {
+        bench.rig.emulator.clear_faults();
+        fault.iter().for_each(|fault| bench.rig.emulator.fault(fault.clone()));
+        bench.drain(&backlog, "")
+    })
+    .map(|runs| speed(&runs));
+    let what = format!("rows a second at 200 ms, {far}, over those at none, {near}");
+    targets.at_least(0.9, far.median / near.median, what);
+    bench.rig.kafka.delete_topic(&backlog.topic);
+}
+
+fn one_partition(targets: &mut Targets) {
+    let mut bench = Bench::start(&[]);
+    let backlog = bench.load(Shape::Sales, 2_000_000, 1, "none");
+    let [runs] = by_turns([()], |()| bench.drain(&backlog, ""));
+    let speed = Spread::of(&runs, |run| run.rows_per_second * backlog.shape.bytes() as f64 / 1e6);
+    targets.at_least(
+        100.0,
+        speed.median,
+        format!("MB of records a second from one partition, {speed}"),
+    );
+    bench.rig.kafka.delete_topic(&backlog.topic);
+}
+
+/// A sink on an empty topic that keeps little, once it is reading.
+fn waiting_sink(bench: &mut Bench, partitions: i32, settings: &str) -> (Sink, String) {
+    let retention = [("retention.bytes", "50000000"), ("segment.bytes", "50000000")];
+    let topic = bench.rig.topic_with(partitions, &retention);
+    let empty = Backlog { topic, shape: Shape::Sales, partitions, rows: 0 };
+    let (sink, _) = bench.sink(&empty, settings);
+    wait_eq(partitions as usize, || sink.count_in_state("running"));
+    (sink, empty.topic)
+}
+
+/// Produces to 12 partitions, calls `each_second`, and waits for every row. Returns the real rate.
+fn feed(bench: &Bench, topic: &str, rate: f64, seconds: u64, mut each_second: impl FnMut()) -> f64 {
+    let (producer, mut records) = (bench.producer("none"), Records::new(Shape::Sales));
+    let (before, began, mut sent) = (bench.rig.stat("rows"), Instant::now(), 0);
+    for second in 1..=seconds {
+        while began.elapsed().as_secs() < second {
+            let due = (began.elapsed().as_secs_f64() * rate) as i64;
+            for _ in 0..(due - sent).min(10_000) {
+                let (key, value) = records.next();
+                let record = BaseRecord::to(topic).partition((sent % 12) as i32);
+                send(&producer, record.key(key).payload(value));
+                sent += 1;
+            }
+            producer.poll(Duration::from_millis(2));
+        }
+        each_second();
+    }
+    producer.flush(PATIENCE).unwrap();
+    wait_until("every row", || bench.rig.stat("rows") - before == sent);
+    sent as f64 / seconds as f64
+}
+
+fn latency(targets: &mut Targets) {
+    let mut bench = Bench::start(&[]);
+    let backlog = bench.load(Shape::Sales, 2_000_000, 12, "none");
+    let [runs] = by_turns([()], |()| bench.drain(&backlog, ""));
+    bench.rig.kafka.delete_topic(&backlog.topic);
+
+    let (mut bench, half) = (Bench::start(&["--time-rows"]), speed(&runs).median / 2.0);
+    let (sink, topic) = waiting_sink(&mut bench, 12, "buffer.flush_time = '100ms'");
+    let rate = feed(&bench, &topic, half, 20, || {});
+    let [median, p99] = ["p50", "p99"].map(|name| bench.rig.stat(&format!("row_age_ms/{name}")));
+    let what = format!(
+        "p99 ms from produce to acknowledgement, at {rate:.0} rows a second (half is {half:.0}; \
+         the median is {median} ms)"
+    );
+    targets.at_most(250.0, p99 as f64, what);
+    sink.stop();
+    bench.rig.kafka.delete_topic(&topic);
+}
+
+fn idle(targets: &mut Targets) {
+    const SECONDS: u64 = 30;
+    let mut bench = Bench::start(&[]);
+    let (sink, topic) = waiting_sink(&mut bench, 1000, "");
+    let before = cpu_seconds(sink.id());
+    std::thread::sleep(Duration::from_secs(SECONDS));
+    let percent = (cpu_seconds(sink.id()) - before) / SECONDS as f64 * 100.0;
+    targets.at_most(2.0, percent, "% of a core when idle with 1,000 partitions");
+    sink.stop();
+    bench.rig.kafka.delete_topic(&topic);
+}
+
+fn growth(targets: &mut Targets) {
+    let mut bench = Bench::start(&[]);
+    for (what, loads) in [
+        ("records", [(Shape::Sales, 200_000, 12), (Shape::Sales, 2_000_000, 12)]),
+        ("partitions", [(Shape::Sales, 1_000_000, 200), (Shape::Sales, 1_000_000, 2000)]),
+        ("record size", [(Shape::Order(10 * 1024), 6000, 12), (Shape::LARGE, 6000, 12)]),
+    ] {
+        let backlogs = loads
+            .map(|(shape, records, partitions)| bench.load(shape, records, partitions, "none"));
+        let [base, tenfold] = by_turns(backlogs.clone(), |backlog| bench.drain(backlog, ""))
+            .map(|runs| Spread::of(&runs, |run| run.cpu_seconds).median);
+        targets.at_most(10.0, tenfold / base, format!("CPU for ten times the {what}"));
+        backlogs.iter().for_each(|backlog| bench.rig.kafka.delete_topic(&backlog.topic));
+    }
+}
+
+pub fn soak(targets: &mut Targets) {
+    let (mut bench, seconds) = (Bench::start(&[]), 60 * setting("BENCH_MINUTES", 20) as u64);
+    let ((sink, topic), mut resident) = (waiting_sink(&mut bench, 12, ""), Vec::new());
+    let sample = || resident.push(resident_mib(sink.id(), "VmRSS"));
+    let rate = feed(&bench, &topic, 20_000.0, seconds, sample);
+    let quarters = resident.chunks(resident.len() / 4).map(|mib| Spread::of(mib, |mib| *mib));
+    let quarters: Vec<_> = quarters.collect();
+    let listed = Vec::from_iter(quarters.iter().map(|mib| format!("{mib:.1}"))).join(", ");
+    println!("Resident MiB in each quarter of {seconds} s at {rate:.0} rows a second: {listed}");
+    targets.at_most(
+        1.05,
+        quarters[3].median / quarters[0].median,
+        "the last quarter's over the first's",
+    );
+    sink.stop();
+}
