@@ -32,12 +32,13 @@ impl Contender {
 }
 
 /// A name, the records, the partitions and the topic's codec.
-const WORKLOADS: [(&str, Shape, i32, &str); 7] = [
+const WORKLOADS: [(&str, Shape, i32, &str); 8] = [
     ("sales", Shape::Sales, 12, "none"),
     ("nested", Shape::NESTED, 12, "none"),
     ("large", Shape::LARGE, 12, "none"),
     ("lz4", Shape::Sales, 12, "lz4"),
     ("avro", Shape::Avro, 12, "none"),
+    ("protobuf", Shape::Protobuf, 12, "none"),
     ("wide", Shape::Sales, 2000, "none"),
     ("hot", Shape::Sales, 1, "none"),
 ];
@@ -53,8 +54,8 @@ impl Workload {
         use Contender::*;
         match self.name {
             "sales" => &[Limit, Sinkd, Named, Lake, Connect, Sdk],
-            // Connect's Avro converter is Confluent's, and is not part of Apache Kafka.
-            "avro" => &[Limit, Sinkd],
+            // Connect's converters for these are Confluent's, and not part of Apache Kafka.
+            "avro" | "protobuf" => &[Limit, Sinkd],
             _ => &[Limit, Sinkd, Connect, Sdk],
         }
     }

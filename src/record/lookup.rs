@@ -32,7 +32,7 @@ impl Lookup {
         self.done.store(true, Ordering::Release);
     }
 
-    pub(super) fn wait(&self) -> anyhow::Result<()> {
+    pub fn wait(&self) -> anyhow::Result<()> {
         let deadline = Instant::now() + PATIENCE;
         while !self.is_done() {
             if let Some(trouble) = self.trouble().filter(|_| Instant::now() > deadline) {
