@@ -165,8 +165,8 @@ mod tests {
             let file = secrets.map(|key| format!("{key} = '{text}'")).join("\n");
             Vec::from_iter(redact(&merge(&file, &Default::default()).unwrap()).into_values())
         };
-        assert_eq!(shown("https://user:secret@host"), [HIDDEN; 15]);
-        assert_eq!(shown("${secretsmanager:a#b}"), ["${secretsmanager:a#b}"; 15]);
+        assert_eq!(shown("https://user:secret@host"), [HIDDEN; 18]);
+        assert_eq!(shown("${secretsmanager:a#b}"), ["${secretsmanager:a#b}"; 18]);
         // The three addresses.
         assert_eq!(shown("text").iter().filter(|text| *text != HIDDEN).count(), 3);
     }

@@ -188,6 +188,6 @@ fn lake_files_are_as_large_as_time_size_and_memory_allow() {
     };
     assert_eq!(files("256MiB", vec![1000.0]), json!(["time", 14.0, 48.0]));
     assert_eq!(files("256MiB", vec![50_000.0]), json!(["memory", 96.0, 352.0]));
-    assert_eq!(files("256MiB", vec![50_000.0; 3]), json!(["memory", 48.0, 1040.0]));
-    assert_eq!(files("1040MiB", vec![50_000.0; 3]), json!(["size", 128.0, 1040.0]));
+    assert_eq!(files("256MiB", vec![50_000.0; 3]), json!(["memory", 48.0, 1024.0]));
+    assert_eq!(files("1024MiB", vec![50_000.0; 3]), json!(["size", 128.0, 1024.0]));
 }

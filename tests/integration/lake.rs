@@ -246,7 +246,9 @@ fn duckdb_finds_each_record_once_in_s3_after_an_outage_and_a_crash() {
          FROM read_ndjson('{}/{topic}/**/*.ndjson.zst') ORDER BY 1, 2",
         s3.download().display()
     );
-    let read = tool("duckdb").args(["-csv", "-noheader", "-c", &query]).output().unwrap();
+    let script =
+        "import duckdb, sys\nfor row in duckdb.sql(sys.argv[1]).fetchall(): print(*row, sep=',')";
+    let read = tool("duckdb", "python").args(["-c", script, &query]).output().unwrap();
     let expected = (0..400).map(|at| format!("{},{1},{1}\n", at / 200, at % 200));
     assert_eq!(str::from_utf8(&read.stdout).unwrap(), expected.collect::<String>(), "{read:?}");
 }

@@ -15,12 +15,12 @@ use super::wait_until;
 pub const KEY_ID: &str = "sinkd-test";
 pub const SECRET: &str = "not-a-real-secret";
 
-/// A program that `scripts/fetch-tools` provides.
-pub fn tool(name: &str) -> Command {
+/// A program of one of the tools that `scripts/fetch-tools` provides.
+pub fn tool(name: &str, program: &str) -> Command {
     let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("scripts/fetch-tools");
     let output = Command::new(script).arg(name).output().unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    Command::new(Path::new(str::from_utf8(&output.stdout).unwrap().trim()).join(name))
+    Command::new(Path::new(str::from_utf8(&output.stdout).unwrap().trim()).join(program))
 }
 
 pub struct S3 {
@@ -35,7 +35,7 @@ impl S3 {
         let (dir, address) = (tempfile::tempdir().unwrap(), format!("127.0.0.1:{}", free_port()));
         fs::create_dir_all(dir.path().join("data/lake")).unwrap();
         let log = File::create(dir.path().join("log")).unwrap();
-        let mut command = tool("minio");
+        let mut command = tool("minio", "minio");
         command
             .args(["server", "--quiet", "--address", &address])
             .arg(dir.path().join("data"))

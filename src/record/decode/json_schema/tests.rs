@@ -74,7 +74,10 @@ fn each_kind_of_schema_has_its_shape() {
             json!({"oneOf": [{"properties": {"a": text, "b": text}}, {"properties": {"b": micros}}]}),
             fields([("a", Shape::String), ("b", Shape::Variant)]),
         ),
-        (json!({"properties": {"next": {"$ref": "#"}}}), fields([("next", Shape::Variant)])),
+        (
+            json!({"properties": {"next": {"$ref": "#"}}}),
+            fields([("next", fields([("next", Shape::Variant)]))]),
+        ),
     ] {
         assert_eq!(*plan(schema.clone()).shape(), shape, "{schema}");
     }

@@ -90,8 +90,10 @@ fn toml(value: &Value) -> String {
 
 type Outcome = Result<Option<[Owned; 2]>, ()>;
 
+type Comparable = (Value, Option<Shape>);
+
 /// Connect keeps no order without a schema, and spells floats its own way. A null has any shape.
-fn comparable(outcome: &Outcome) -> Result<Option<[(Value, Option<Shape>); 2]>, ()> {
+fn comparable(outcome: &Outcome) -> Result<Option<[Comparable; 2]>, ()> {
     let parse = |(json, shape): Owned| {
         (serde_json::from_str(&json).unwrap(), Some(shape).filter(|_| json != "null"))
     };
