@@ -167,7 +167,7 @@ mod tests {
         };
         assert_eq!(shown("https://user:secret@host"), [HIDDEN; 18]);
         assert_eq!(shown("${secretsmanager:a#b}"), ["${secretsmanager:a#b}"; 18]);
-        // The three addresses.
-        assert_eq!(shown("text").iter().filter(|text| *text != HIDDEN).count(), 3);
+        // The four addresses.
+        assert_eq!(shown("text").iter().filter(|text| *text != HIDDEN).count(), 4);
     }
 }
