@@ -29,6 +29,20 @@ const SHAPING: [(&str, bool); 18] = [
     ("use.latest.version", false),
 ];
 
+const OWN_FRAMING: &str =
+    "sinkd takes a schema's id from a record's prefix or headers; remove it if that is where it is";
+
+/// Settings that choose another schema than the one that a record names.
+const READING: [(&str, &str); 4] = [
+    (
+        "context.name.strategy",
+        "sinkd reads one context; remove it, and end the registry's URL in /contexts/.NAME",
+    ),
+    ("use.latest.with.metadata", "sinkd reads a record with the schema that it was written with"),
+    ("value.schema.id.deserializer", OWN_FRAMING),
+    ("key.schema.id.deserializer", OWN_FRAMING),
+];
+
 struct Converter {
     class: Setting,
     /// Without the converter's prefix.
@@ -110,6 +124,18 @@ impl Converter {
                 "sinkd runs no data rules, such as those that decrypt fields",
             );
         }
+        for (key, why) in READING {
+            if let Some(setting) = self.settings.take(key) {
+                draft.refuse(&setting.label, why);
+            }
+        }
+        if format == Format::JsonSchema {
+            draft.warn(
+                "JsonSchemaConverter nests a oneOf's value under the name of its branch and drops \
+                 undeclared properties, and sinkd copies the JSON as it is. Check the queries that \
+                 read such fields",
+            );
+        }
         format
     }
 
@@ -117,7 +143,7 @@ impl Converter {
         for (key, setting) in self.settings.into_entries() {
             let why = match key.as_str() {
                 "replace.null.with.default" => "a null stays null, even if its field has a default",
-                _ => "it has no bearing on how records are read",
+                _ => "sinkd knows of no bearing that it has on how records are read",
             };
             draft.ignore(&setting, why);
         }

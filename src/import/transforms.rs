@@ -26,6 +26,15 @@ pub(super) fn translate(keys: &mut Keys, draft: &mut Draft) {
         if let Err(why) = check(&own, predicate) {
             draft.refuse(&label, why);
         }
+        let has = |wanted: fn(&str, &str) -> bool| own.iter().any(|(key, text)| wanted(key, text));
+        if has(|key, class| key == "type" && class.ends_with("ExtractNewRecordState"))
+            && !has(|key, _| key.starts_with("delete.") || key == "drop.tombstones")
+        {
+            draft.warn(format!(
+                "{label} makes a tombstone of each delete, as Debezium 3.2 and later do. Earlier \
+                 versions dropped deletes; for that, add \"delete.tombstone.handling.mode\" = \"drop\""
+            ));
+        }
         for (key, text) in own {
             draft.set(section, &key, text);
         }

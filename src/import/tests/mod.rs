@@ -271,3 +271,10 @@ proptest::proptest! {
         }
     }
 }
+
+#[test]
+fn settings_that_choose_another_schema_are_refused() {
+    let avro = "value.converter=io.confluent.connect.avro.AvroConverter";
+    refuses(&format!("{avro}\nvalue.converter.context.name.strategy=x.Y"), "/contexts/.NAME");
+    refuses(&format!("{avro}\nvalue.converter.use.latest.with.metadata=major=1"), "written with");
+}

@@ -69,7 +69,7 @@ pub(super) fn held(facts: &Facts) -> Option<Finding> {
     let reason = held.first()?.reason.as_deref().unwrap_or_default();
     let verb = if held.len() == 1 { "is" } else { "are" };
     let summary =
-        format!("{} {verb} held until someone acts.", words::many(held.len(), "partition"));
+        format!("{} {verb} held until the cause is gone.", words::many(held.len(), "partition"));
     let advice = format!("{}: {reason}.", held[0].name());
     let evidence = held.iter().map(|partition| {
         let waiting = words::many(partition.records_behind(), "record");

@@ -26,6 +26,20 @@ pub(super) fn write_decimal(unscaled: &[u8], scale: i32, out: &mut Vec<u8>) -> R
     Ok(())
 }
 
+/// Refuses a number that Snowflake would round, in silence, to a column of this scale.
+pub(super) fn check_places(number: &[u8], scale: i32) -> Result<(), String> {
+    let text = str::from_utf8(number).unwrap_or_default().trim_matches('"');
+    let (digits, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
+    let beyond = if exponent.starts_with('-') { i64::MIN } else { i64::MAX };
+    let point = digits.find('.').unwrap_or(digits.len());
+    let Some(last) = digits.rfind(|digit| matches!(digit, '1'..='9')) else { return Ok(()) };
+    let places = last as i64 - point as i64 + i64::from(last < point);
+    if places.saturating_sub(exponent.parse().unwrap_or(beyond)) > scale.max(0).into() {
+        return Err(format!("has a decimal with more places than its schema's {scale}"));
+    }
+    Ok(())
+}
+
 fn write_scaled(integer: &str, scale: i32, out: &mut Vec<u8>) {
     let digits = integer.trim_start_matches('-').as_bytes();
     let places = scale.max(0) as usize;
@@ -42,4 +56,20 @@ fn write_scaled(integer: &str, scale: i32, out: &mut Vec<u8>) {
         out.extend_from_slice(fraction);
     }
     out.extend(quoted.then_some(b'"'));
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn places_are_counted_in_every_spelling() {
+        let fits = |number: &str| check_places(number.as_bytes(), 2).is_ok();
+        let fitting =
+            ["1.23", "-1.2300", "0.000", "500", "1.234e1", "1200e-4", "1e99999999999999999999"];
+        assert_eq!(fitting.map(fits), [true; 7]);
+        let rounded =
+            ["1.234", "\"0.001\"", "1e-3", "1230E-4", "1.2345e+1", "1e-99999999999999999999"];
+        assert_eq!(rounded.map(fits), [false; 6]);
+    }
 }

@@ -25,6 +25,15 @@ pub(super) fn mask(
         Some(text) => write_replacement(value, text, out)
             .ok_or_else(|| format!("has a replacement that does not suit the type of {name}")),
     };
+    if let Shape::Struct(known) = input.shape
+        && let Some(name) = fields.iter().find(|name| known.iter().all(|it| it.name != **name))
+        && crate::observe::sparingly(name)
+    {
+        tracing::warn!(
+            "MaskField lists {name}, which is no top-level field of a record's schema, so it masks \
+             nothing. A field within a struct or a Protobuf oneof needs a Flatten first"
+        );
+    }
     rewrite(input, fields, String::as_str, out, write)?;
     Ok(Effect::Wrote(input.shape.clone()))
 }

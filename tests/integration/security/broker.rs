@@ -32,7 +32,7 @@ listener.name.password.sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-256,SCRAM-SHA-512
 listener.name.password.plain.sasl.jaas.config=$.plain.PlainLoginModule required user_PLAIN="hunter2";
 listener.name.password.scram-sha-256.sasl.jaas.config=$.scram.ScramLoginModule required;
 listener.name.password.scram-sha-512.sasl.jaas.config=$.scram.ScramLoginModule required;
-listener.name.oauth.oauthbearer.sasl.jaas.config=$.oauthbearer.OAuthBearerLoginModule required unsecuredValidatorRequiredScope="kafka";
+listener.name.oauth.oauthbearer.sasl.jaas.config=$.oauthbearer.OAuthBearerLoginModule required unsecuredLoginStringClaim_sub="broker" unsecuredValidatorRequiredScope="kafka";
 listener.name.iam.oauthbearer.sasl.jaas.config=$.oauthbearer.OAuthBearerLoginModule required;
 listener.name.iam.oauthbearer.sasl.server.callback.handler.class=MskIamValidator
 "#;

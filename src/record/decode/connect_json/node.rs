@@ -7,7 +7,7 @@ use base64::engine::general_purpose::STANDARD_PAD_INDIFFERENT as BASE64;
 
 use crate::config::Types;
 use crate::record::cursor::Json;
-use crate::record::decode::decimal::write_decimal;
+use crate::record::decode::decimal::{check_places, write_decimal};
 use crate::record::decode::time::Temporal;
 use crate::record::decode::{Output, deeper};
 use crate::record::text::close;
@@ -121,7 +121,9 @@ impl Node {
                 out.extend_from_slice(value.0)
             }
             (Self::Integer, _) if value.integer().is_some() => out.extend_from_slice(value.0),
-            (Self::Float | Self::Decimal { .. }, _) if value.is_number() => {
+            (Self::Float, _) if value.is_number() => out.extend_from_slice(value.0),
+            (Self::Decimal { scale }, _) if value.is_number() => {
+                check_places(value.0, *scale)?;
                 out.extend_from_slice(value.0)
             }
             (Self::Float, b'"') => out.extend_from_slice(match value.0 {

@@ -7,7 +7,7 @@ use super::facts::Logical;
 use super::graph::{Graph, Node};
 use crate::config::Types;
 use crate::record::decode::Output;
-use crate::record::decode::decimal::write_decimal;
+use crate::record::decode::decimal::{check_places, write_decimal};
 
 /// Base64 for a little more than the longest decimal that is taken.
 const MAX_DECIMAL_TEXT: usize = 1400;
@@ -52,6 +52,9 @@ impl<'a> Walk<'a, '_> {
             (Some(Logical::Decimal { scale, .. }), b'"') => {
                 self.copy_up_to(start);
                 write_encoded_decimal(&token[1..token.len() - 1], scale, self.output.json)?;
+            }
+            (Some(Logical::Decimal { scale, .. }), b'-' | b'0'..=b'9') => {
+                return check_places(token, scale);
             }
             _ => return Ok(()),
         }

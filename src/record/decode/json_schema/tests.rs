@@ -207,3 +207,10 @@ proptest! {
         prop_assert_eq!(decode(&*idle, &body), decode(&*plan(json!({})), &body));
     }
 }
+
+#[test]
+fn a_decimal_that_its_column_would_round_is_bad() {
+    let plan = plan(json!({"properties": {"d": decimal()}}));
+    assert_eq!(decode(&*plan, r#"{"d":1.230}"#).unwrap(), r#"{"d":1.230}"#);
+    assert!(decode(&*plan, r#"{"d":1.234}"#).unwrap_err().contains("more places"));
+}

@@ -5,7 +5,7 @@ use super::scalar::Scalar::{Int32, Int64, Uint32};
 use super::table::{Count, Field, Form, Kind, Message};
 use crate::config::Types;
 use crate::record::Shape;
-use crate::record::decode::decimal::write_decimal;
+use crate::record::decode::decimal::{check_places, write_decimal};
 use crate::record::decode::time::Temporal;
 
 const BILLION: i64 = 1_000_000_000;
@@ -97,14 +97,10 @@ impl Decoder<'_, '_> {
         write_decimal(&self.body[unscaled], scale as i32, self.output.json)
     }
 
-    /// Each decimal brings its own scale, and Snowflake would round it to its column's in silence.
+    /// Each decimal brings its own scale.
     pub fn check_scale(&self, field: &Field, start: usize) -> Step {
         let Some(Shape::Decimal { scale, .. }) = field.decimal else { return Ok(()) };
-        let fraction = self.output.json[start..].iter().skip_while(|&&byte| byte != b'.');
-        if fraction.skip(1 + usize::from(scale)).any(|digit| matches!(digit, b'1'..=b'9')) {
-            return Err(format!("has a decimal with more places than its schema's {scale}"));
-        }
-        Ok(())
+        check_places(&self.output.json[start..], scale.into())
     }
 
     /// The connector's form has milliseconds, so it is used only when that is all there is.
