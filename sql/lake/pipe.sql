@@ -1,7 +1,8 @@
 -- Once for each topic. Replace EVENTS with its table, and `events` in the stage's path with its name.
 -- This is the table that streaming would create. For layout = "variant", add RECORD_CONTENT VARIANT.
 CREATE TABLE IF NOT EXISTS SC_DB.SC_SCHEMA.EVENTS (RECORD_METADATA VARIANT)
-ENABLE_SCHEMA_EVOLUTION = TRUE;
+ENABLE_SCHEMA_EVOLUTION = TRUE
+ERROR_LOGGING = TRUE;
 
 -- Never replaced, as that would forget which files it has loaded. The path's last slash keeps out
 -- topics whose names begin with this one's. A file with a bad row is skipped whole, so that it can

@@ -24,7 +24,7 @@ use tracing::Level;
 use crate::config::ConfigError;
 use crate::observe::{LogFormat, start_logging};
 
-/// Moves Kafka topics into Snowflake tables. To see it work, run `sinkd demo`.
+/// Moves Kafka topics into Snowflake tables, or into files for Snowpipe. To see it work, run `sinkd demo`.
 #[derive(Parser)]
 #[command(version, arg_required_else_help = true)]
 struct Cli {
@@ -61,7 +61,7 @@ enum Command {
     Status(status::Args),
     /// Predict the assignment, the lag and the memory, and the tasks and pods needed
     Plan(plan::Args),
-    /// Compare Kafka with the tables, and list missing and duplicated offsets
+    /// Compare Kafka with the tables or lake files, and list missing and duplicated offsets
     Verify(verify::Args),
     /// Show, reset or replay offsets, or step over a held record
     Offsets(offsets::Args),

@@ -21,7 +21,7 @@ pub(super) struct Args {
 
 #[derive(clap::Subcommand)]
 enum Action {
-    /// Print each partition's start, committed offset, named channel's token, end and lag
+    /// Print each partition's start, committed offset, token (of a named channel or a lake), end and lag
     Show {
         #[command(flatten)]
         scope: Scope,

@@ -92,6 +92,11 @@ impl Lake {
         });
         let url = url.ok_or_else(bad_url)?;
         let place = match url.scheme() {
+            "file" if section.endpoint.is_some() => {
+                return Err(ConfigError(
+                    "lake.endpoint is for an s3:// lake.url; remove one".into(),
+                ));
+            }
             "file" => Place::Folder(url.to_file_path().map_err(|()| bad_url())?),
             "s3" => Place::S3(Bucket::new(&url, section, folder)?.into()),
             _ => return Err(bad_url()),

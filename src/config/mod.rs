@@ -149,7 +149,8 @@ impl Config {
         let has_lake = used.contains(&DestinationKind::Lake);
         require!(
             has_lake || file.snowflake.is_some(),
-            "the [snowflake] section is missing; add it, or set destination = \"lake\" in [defaults]"
+            "the [snowflake] section is missing; add it, or give every topic destination = \"lake\", in \
+             [defaults] and in any [[route]] that has a destination"
         );
         let lake = has_lake.then(|| Lake::new(file.lake, folder)).transpose()?;
         routes.lake_url = lake.as_ref().map(|lake| lake.url.clone());

@@ -331,7 +331,12 @@ impl Rule {
 
     /// Refuses settings that cannot work together.
     fn check_combinations(&self, defaults: &Self) -> Result<(), String> {
-        let names = [("table", &self.table), ("pipe", &self.pipe)];
+        let names = [
+            ("table", &self.table),
+            ("pipe", &self.pipe),
+            ("database", &self.database),
+            ("schema", &self.schema),
+        ];
         if self.destination(defaults) == DestinationKind::Lake
             && let Some((key, _)) = names.iter().find(|(_, name)| name.is_some())
         {

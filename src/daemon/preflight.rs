@@ -96,8 +96,7 @@ pub(crate) async fn run(config: Arc<Config>, report: Report<'_>) {
             route.format, route.target, route.destination, route.layout
         );
         if let Some(store) = store.as_ref().filter(|_| route.destination == DestinationKind::Lake) {
-            let found = cluster.as_ref().and_then(|cluster| cluster.catalog.topics.get(topic));
-            match lake::check_files(store, &route, found.map(|entry| &entry.topic)).await {
+            match lake::check_files(store, &route, topic, cluster.as_ref()).await {
                 Ok(state) => report(Verdict::Passed, format!("{mapping}: {state}")),
                 Err(problem) => report(Verdict::Failed, format!("{mapping}: {problem}")),
             }

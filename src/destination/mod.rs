@@ -30,7 +30,7 @@ use dead_letter::DeadLetters;
 pub(crate) use dead_letter::letter_origin;
 use elastic::Elastic;
 use lake::Lake;
-pub(crate) use lake::{shelf, stored_in_lake};
+pub(crate) use lake::{shelf, stored_in_lake, unfiled};
 pub(crate) use lane::{Delivery, Lane, MAX_CONCURRENCY, Undelivered};
 use named::Named;
 pub(crate) use named::takeover::check as check_takeover;

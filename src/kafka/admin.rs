@@ -6,6 +6,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
+use backon::{BlockingRetryable, ExponentialBuilder};
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
 use rdkafka::error::{KafkaError, KafkaResult};
 use rdkafka::{Offset, TopicPartitionList};
@@ -134,7 +135,22 @@ impl Admin {
         if partitions.is_empty() {
             return Ok(HashMap::new());
         }
-        let list = self.client.committed_offsets(list_at(partitions, Offset::Invalid), TIMEOUT)?;
+        let ask = || self.client.committed_offsets(list_at(partitions, Offset::Invalid), TIMEOUT);
+        // A group's coordinator takes a moment to settle, on a new cluster or after a move.
+        let is_settling = |error: &KafkaError| {
+            use ErrorCode::{CoordinatorLoadInProgress, CoordinatorNotAvailable, NotCoordinator};
+            let code = error.rdkafka_error_code();
+            matches!(
+                code,
+                Some(NotCoordinator | CoordinatorLoadInProgress | CoordinatorNotAvailable)
+            )
+        };
+        let pauses = ExponentialBuilder::new().with_min_delay(Duration::from_millis(200));
+        let list = ask
+            .retry(pauses.with_max_times(4))
+            .sleep(std::thread::sleep)
+            .when(is_settling)
+            .call()?;
         let mut commits = HashMap::new();
         for (element, metadata) in list.elements().iter().zip(commit_metadata(&list)) {
             // An error must not be mistaken for "no commit".

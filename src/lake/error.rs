@@ -18,6 +18,9 @@ pub(crate) enum Error {
     Failed(String),
 }
 
+pub(super) const RESTORE: &str = "Restore the file; or stop sinkd, move the file out of the lake, \
+    and run `sinkd offsets reset` to the offset in its name";
+
 /// object_store gives a listing's status only as text.
 static STATUS: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"status code: (\d{3})").expect("a valid pattern"));
@@ -30,18 +33,32 @@ impl From<object_store::Error> for Error {
     fn from(error: object_store::Error) -> Self {
         match error {
             object_store::Error::AlreadyExists { .. } => Self::Taken,
+            other if is_unusable_folder(&other) => Self::Refused(format!(
+                "{}. lake.url must name a folder that sinkd may read and write",
+                root_cause(&other)
+            )),
             other => Self::described_as(&root_cause(&other)),
         }
     }
+}
+
+fn is_unusable_folder(error: &object_store::Error) -> bool {
+    use std::io::ErrorKind::{NotADirectory, PermissionDenied, ReadOnlyFilesystem};
+    let is_local = matches!(error, object_store::Error::Generic { store: "LocalFileSystem", .. });
+    let causes = std::iter::successors(Some(error as &dyn std::error::Error), |it| it.source());
+    let mut kinds = causes.filter_map(|cause| Some(cause.downcast_ref::<std::io::Error>()?.kind()));
+    is_local
+        && kinds.any(|kind| [NotADirectory, PermissionDenied, ReadOnlyFilesystem].contains(&kind))
 }
 
 impl Error {
     pub(super) fn described_as(text: &str) -> Self {
         let Some(status) = STATUS.captures(text).and_then(|found| found[1].parse::<u16>().ok())
         else {
-            let is_misdirected = text.contains("incorrectly configured region");
-            return if is_misdirected {
+            return if text.contains("incorrectly configured region") {
                 Self::Refused("the bucket is in another region; set lake.region".into())
+            } else if text.contains("InvalidContentType") {
+                Self::Refused("lake.endpoint does not speak TLS; begin it with http://".into())
             } else {
                 Self::Failed(tidy(text))
             };
@@ -55,7 +72,7 @@ impl Error {
                 "Check the credentials, which need s3:ListBucket, s3:GetObject and s3:PutObject"
             }
             404 => "Check lake.url, and that the bucket exists",
-            416 => "A file in the lake is empty; move it out",
+            416 => return Self::Refused(format!("the newest file is empty. {RESTORE}")),
             501 => "The store must support conditional writes",
             408 | 429 | 500.. => return Self::Failed(answer.into()),
             _ => "Check lake.region, lake.endpoint and the credentials",

@@ -27,6 +27,7 @@ use crate::config::lake::Place;
 use crate::config::{self, ConfigError};
 use crate::observe::metrics;
 pub(crate) use error::Error;
+use error::RESTORE;
 pub(crate) use file::Trailer;
 pub(crate) use layout::Shelf;
 
@@ -41,14 +42,25 @@ pub(crate) struct Store {
 }
 
 impl Store {
-    /// Makes no call.
+    /// For a command, which rides out a hiccup and reports an outage. Makes no call.
     pub fn new(settings: &config::Lake) -> Result<Self, ConfigError> {
+        Self::retrying(3, settings)
+    }
+
+    /// The sink retries by itself, with the cause on show.
+    pub fn for_sink(settings: &config::Lake) -> Result<Self, ConfigError> {
+        Self::retrying(0, settings)
+    }
+
+    fn retrying(retries: usize, settings: &config::Lake) -> Result<Self, ConfigError> {
         let (objects, root): (Arc<dyn ObjectStore>, _) = match &settings.place {
             Place::Folder(folder) => (
                 Arc::new(LocalFileSystem::new().with_fsync(true)),
                 Path::from_absolute_path(folder),
             ),
-            Place::S3(bucket) => (Arc::new(s3::client(bucket)?), Path::parse(&bucket.prefix)),
+            Place::S3(bucket) => {
+                (Arc::new(s3::client(bucket, retries)?), Path::parse(&bucket.prefix))
+            }
         };
         let root = root.map_err(|error| ConfigError(format!("lake.url: {error}")))?;
         Ok(Self { objects, root, url: settings.url.clone() })
@@ -92,7 +104,9 @@ impl Store {
         let path = shelf.file(&self.root, start);
         let options = GetOptions::new().with_range(Some(GetRange::Suffix(file::TRAILER_ROOM)));
         let tail = self.objects.get_opts(&path, options).await?.bytes().await?;
-        Trailer::read(&tail).filter(|trailer| trailer.start == start).ok_or_else(|| foreign(&path))
+        Trailer::read(&tail)
+            .filter(|trailer| trailer.start == start)
+            .ok_or_else(|| self.foreign(&path))
     }
 
     /// Of the partition's newest file.
@@ -139,17 +153,19 @@ impl Store {
     ) -> Result<(), Error> {
         let path = shelf.file(&self.root, start);
         let mut chunks = self.objects.get(&path).await?.into_stream();
-        let mut rows = file::row_reader(each).map_err(|_| foreign(&path))?;
+        let mut rows = file::row_reader(each).map_err(|_| self.foreign(&path))?;
         while let Some(chunk) = chunks.try_next().await? {
-            std::io::Write::write_all(&mut rows, &chunk).map_err(|_| foreign(&path))?;
+            std::io::Write::write_all(&mut rows, &chunk).map_err(|_| self.foreign(&path))?;
         }
-        std::io::Write::flush(&mut rows).map_err(|_| foreign(&path))
+        std::io::Write::flush(&mut rows).map_err(|_| self.foreign(&path))
     }
-}
 
-fn foreign(path: &Path) -> Error {
-    Error::Refused(format!(
-        "{path} is damaged, or is not a file that this version of sinkd wrote; restore it, or move \
-         it out of the lake"
-    ))
+    fn foreign(&self, path: &Path) -> Error {
+        let within = path.as_ref().strip_prefix(self.root.as_ref()).unwrap_or_default();
+        Error::Refused(format!(
+            "{}{} is damaged, or is not a file that this version of sinkd wrote. {RESTORE}",
+            self.url,
+            within.trim_start_matches('/')
+        ))
+    }
 }

@@ -16,7 +16,7 @@ use crate::https::is_token;
 /// AWS's own services hand out the next credentials five minutes before the last ones expire.
 const CREDENTIALS_KEPT: Duration = Duration::from_secs(120);
 
-pub(super) fn client(bucket: &Bucket) -> Result<AmazonS3, ConfigError> {
+pub(super) fn client(bucket: &Bucket, max_retries: usize) -> Result<AmazonS3, ConfigError> {
     let aws = Aws::new(&document::environment(), None);
     let region = bucket.region.clone().or_else(|| aws.default_region());
     let region = region.or_else(|| bucket.endpoint.as_ref().map(|_| "us-east-1".into()));
@@ -27,8 +27,7 @@ pub(super) fn client(bucket: &Bucket) -> Result<AmazonS3, ConfigError> {
         .with_bucket_name(&bucket.name)
         .with_region(region)
         .with_client_options(options(bucket)?)
-        // The caller retries, with the cause on show.
-        .with_retry(RetryConfig { max_retries: 0, ..RetryConfig::default() });
+        .with_retry(RetryConfig { max_retries, ..RetryConfig::default() });
     builder = match &bucket.endpoint {
         Some(endpoint) => builder.with_endpoint(endpoint.as_str().trim_end_matches('/')),
         // A dot in the name would not match the certificate.

@@ -80,6 +80,13 @@ async fn a_store_that_would_replace_a_file_is_refused() {
     assert!(refusal.to_string().contains("ignores If-None-Match"), "{refusal}");
 }
 
+#[tokio::test]
+async fn a_folder_that_is_a_file_is_refused() {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("raw"), "").unwrap();
+    assert!(matches!(store_in(&folder).probe().await, Err(Error::Refused(_))));
+}
+
 #[test]
 fn a_refusal_is_quoted_without_the_token() {
     let error = Error::described_as(

@@ -2,10 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::{anyhow, bail};
+use anyhow::{Context, anyhow, bail};
 
 use super::{Pipeline, Standing, say};
+use crate::destination::shelf;
 use crate::kafka::{ErrorCode, describe_error};
+use crate::lake::Trailer;
 
 const STOP_ADVICE: &str = "Stop every copy of sinkd, and run this again; one that was killed, or has \
     a group.instance.id, stays a member until its session times out. `sinkd offsets replay` sends \
@@ -32,7 +34,18 @@ pub(super) fn require_empty_group(pipeline: &Pipeline, dry_run: bool) -> anyhow:
     Ok(())
 }
 
-pub(super) fn commit(
+/// A lake's files have to cover what is passed over, or the sink would take it for a loss.
+async fn cover_gap(pipeline: &Pipeline, standing: &Standing, to: i64) -> anyhow::Result<()> {
+    let Some(end) = standing.end_of_files().filter(|&end| end < to) else { return Ok(()) };
+    let mut gap = Trailer::at(end, &standing.identity);
+    gap.end = to;
+    let created = pipeline.lake()?.create(&shelf(&standing.source()), &[], &gap).await;
+    created.with_context(|| {
+        format!("cannot write the empty file of {} at {end}; run this again", standing.name)
+    })
+}
+
+pub(super) async fn commit(
     pipeline: &Pipeline,
     moves: &[(&Standing, i64)],
     dry_run: bool,
@@ -41,6 +54,9 @@ pub(super) fn commit(
     if dry_run {
         say("Dry run: nothing was changed.");
         return Ok(());
+    }
+    for &(standing, offset) in moves {
+        cover_gap(pipeline, standing, offset).await?;
     }
     let checkpoints: Vec<_> = moves
         .iter()

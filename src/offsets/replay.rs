@@ -41,8 +41,8 @@ pub(crate) async fn replay(
     if let Some(standing) = standings.iter().find(|standing| standing.is_lake()) {
         anyhow::bail!(ConfigError(format!(
             "topic {} goes to a lake, where a replay would put records in a second file. Load its \
-             files again instead, or raise `generation` on its route and run `sinkd offsets reset`. \
-             --topic chooses other topics",
+             files again instead, or stop sinkd, raise `generation` on its route, run `sinkd offsets \
+             reset`, and only then start it. --topic chooses other topics",
             standing.name.topic
         )));
     }

@@ -101,7 +101,7 @@ pub(crate) async fn reset(
              partition without one starts at its beginning"
         );
     }
-    commit(pipeline, &moves, dry_run)
+    commit(pipeline, &moves, dry_run).await
 }
 
 fn approve(
@@ -116,7 +116,8 @@ fn approve(
             !standing.is_lake(),
             "the lake's files override this rewind: {name} would resume after {token}, so nothing \
              was changed. To write those records again, under new names that Snowpipe will load, \
-             first set generation = {} in a [[route]] for this topic",
+             set generation = {} in a [[route]] for this topic, and run this again before you \
+             start sinkd",
             standing.route.generation.saturating_add(1)
         );
         bail!(
@@ -144,6 +145,9 @@ fn approve(
     };
     let otherwise = match standing.position() {
         Ok(Some(_)) => format!("use `sinkd offsets skip {}` if it is held", standing.options()),
+        _ if let Some(end) = standing.end_of_files() => {
+            format!("reset to {end}, where the files end")
+        }
         _ => "reset to earliest, as the group has no position in this log".into(),
     };
     bail!(ConfigError(format!(

@@ -26,7 +26,7 @@ pub(crate) async fn skip(pipeline: &Pipeline, dry_run: bool) -> anyhow::Result<(
     let Obstacle { description, end } = find_obstacle(pipeline, standing)?;
     say(format_args!("{}: stepping over {description}.", standing.name));
     say(format_args!("The group's offset becomes {end}."));
-    commit(pipeline, &[(standing, end)], dry_run)
+    commit(pipeline, &[(standing, end)], dry_run).await
 }
 
 /// Looks in the order in which the sink meets them.

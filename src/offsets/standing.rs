@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use crate::config::{Config, DestinationKind, Route, Tolerance};
-use crate::destination::{Source, Stored};
+use crate::destination::{Source, Stored, unfiled};
 use crate::kafka::TopicPartition;
 use crate::partition::{Checkpoint, Identity, Stage};
 
@@ -23,6 +23,9 @@ impl Standing {
     /// Where the sink would resume, if it has been here before, or why it would be held instead.
     pub fn position(&self) -> Result<Option<i64>, String> {
         if let Some(objection) = self.channel_objection() {
+            return Err(objection);
+        }
+        if let Some(objection) = unfiled(self.end_of_files(), self.commit()) {
             return Err(objection);
         }
         match self.commit() {
@@ -49,6 +52,10 @@ impl Standing {
 
     pub fn is_lake(&self) -> bool {
         self.route.destination == DestinationKind::Lake
+    }
+
+    pub fn end_of_files(&self) -> Option<i64> {
+        self.channel.resume_at.filter(|_| self.is_lake())
     }
 
     /// What [`Self::token`] is to the user.

@@ -272,7 +272,7 @@ impl Plan {
         item(
             to,
             &format!(
-                "Snowflake's side is not measured, nor is the network. Snowflake is assumed to answer in {} (--latency), and never to throttle.",
+                "Snowflake's side is not measured, nor is a lake's or the network. The destination is assumed to answer in {} (--latency), and never to throttle.",
                 seconds(self.deployment.assumed_latency_seconds)
             ),
         )?;

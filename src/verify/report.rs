@@ -43,7 +43,7 @@ pub(super) fn print_text(findings: &[Findings]) {
         "PARTITION",
         "COMPARED",
         "RECORDS",
-        if findings.iter().all(|found| found.standing.is_lake()) { "IN FILES" } else { "IN TABLE" },
+        if findings.iter().any(|found| found.standing.is_lake()) { "LANDED" } else { "IN TABLE" },
         "SKIPPED",
         "BAD",
         "DEAD LETTERS",

@@ -201,6 +201,29 @@ fn verify_reads_the_files_and_a_damaged_one_holds_its_partition() {
 
 #[test]
 #[ignore = "needs Apache Kafka"]
+fn an_offset_past_the_files_holds_until_their_records_are_rewritten_or_given_up() {
+    let (rig, topic, folder) = lake(Kafka::real(), 1);
+    for (end, reset) in [(10, None), (20, Some("--to 10")), (30, Some("--to 30 --discard"))] {
+        rig.kafka.produce(&topic, 0..1, end - 10..end);
+        deliver(&rig, &topic, end);
+        let Some(reset) = reset else { continue };
+        fs::remove_file(lake_files(&folder).pop().unwrap()).unwrap();
+        run(&rig, "check").expect(1, reset);
+        let sink = rig.start();
+        assert!(sink.wait_for_hold(&topic).contains(reset));
+        sink.stop();
+        run(&rig, &format!("offsets reset --to {end}")).expect(2, "Add --discard");
+        run(&rig, &format!("offsets reset {reset}")).expect(0, "Committed");
+        deliver(&rig, &topic, end);
+    }
+    rig.kafka.produce(&topic, 0..1, 30..40);
+    deliver(&rig, &topic, 40);
+    assert_eq!(starts(&folder), [0, 10, 20, 30]);
+    expect_once(&folder, 1, (0..20).chain(30..40));
+}
+
+#[test]
+#[ignore = "needs Apache Kafka"]
 fn a_recreated_topic_is_held_until_its_generation_is_raised() {
     let (mut rig, topic, folder) = lake(Kafka::real(), 1);
     rig.kafka.produce(&topic, 0..1, 0..10);

@@ -51,7 +51,7 @@ class Parsing(unittest.TestCase):
                 if path.name != "without_duplicates.sql" and path.parent.name != "lake":
                     written.update(found)
         self.assertEqual(written - sent, set())
-        self.assertEqual({statement.split()[0] for statement in sent - written}, {"TRUNCATE", "DESCRIBE"})
+        self.assertEqual({statement.split()[0] for statement in sent - written}, {"TRUNCATE"})
 
     def test_awkward_names_parse_and_add_no_statement(self):
         found = printed(AWKWARD)

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use futures_util::future::try_join_all;
 
-use super::{Report, Verdict};
+use super::{Cluster, Report, Verdict};
 use crate::config::{Config, DestinationKind, Route};
-use crate::destination::{Source, stored_in_lake};
+use crate::destination::{Source, stored_in_lake, unfiled};
 use crate::kafka::{Catalog, Topic};
 use crate::lake::Store;
 use crate::memory::Shares;
@@ -26,9 +26,11 @@ pub(super) async fn check_store(config: &Config, report: Report<'_>) -> Option<S
 pub(super) async fn check_files(
     store: &Store,
     route: &Arc<Route>,
-    topic: Option<&Topic>,
+    topic: &str,
+    cluster: Option<&Cluster>,
 ) -> Result<String, String> {
-    let Some(Topic { partitions, identity, .. }) = topic else {
+    let found = cluster.and_then(|it| Some((&it.catalog.topics.get(topic)?.topic, &it.commits)));
+    let Some((Topic { partitions, identity, .. }, commits)) = found else {
         return Ok("its files were not looked for".into());
     };
     let mut with_files = 0;
@@ -38,8 +40,12 @@ pub(super) async fn check_files(
             let source = Source { topic, partition, task: 0, route: route.clone() };
             stored_in_lake(store, &source, identity).await
         });
-        for stored in try_join_all(looks).await.map_err(|error| error.to_string())? {
-            stored.objection.map_or(Ok(()), Err)?;
+        let stored = try_join_all(looks).await.map_err(|error| error.to_string())?;
+        for (name, stored) in together.iter().zip(stored) {
+            let commit = commits.get(name).map(|commit| commit.offset);
+            if let Some(objection) = stored.objection.or(unfiled(stored.resume_at, commit)) {
+                return Err(format!("partition {}: {objection}", name.partition));
+            }
             with_files += usize::from(stored.resume_at.is_some());
         }
     }

@@ -58,7 +58,7 @@ impl Lake {
     ) -> Result<Self, ConfigError> {
         metrics::lake_in_use();
         Ok(Self {
-            store: Store::new(settings)?,
+            store: Store::for_sink(settings)?,
             settings: settings.clone(),
             status,
             room: Room::new(memory),
@@ -101,11 +101,22 @@ impl Lake {
         self.probe().await.map_err(held)?;
         let last = self.call(|| self.store.last_trailer(&shelf)).await.map_err(held)?;
         let end = end_of(last.as_ref(), &source, &log).map_err(Stop::Hold)?;
+        if let Some(objection) = unfiled(end, stream.origin.position) {
+            return Err(Stop::Hold(objection));
+        }
         let position = stream.claim(end).await?.position;
         // Offsets were passed over. An empty file takes their place, or a writer that has been
         // frozen since before that could still begin a file there, and run on past `position`.
         let mut gap = Trailer::at(end.unwrap_or(0), &log);
         if gap.start < position {
+            if end.is_none() && stream.origin.has_delivered_rows {
+                tracing::warn!(
+                    topic = &*source.topic,
+                    partition = source.partition,
+                    "no file is in {}, so its files begin at the group's offset, {position}",
+                    source.route.target
+                );
+            }
             gap.end = position;
             self.create(&source, &[], &gap).await?;
         }
@@ -202,9 +213,18 @@ impl Lake {
     ) -> Result<(), Stop> {
         let shelf = shelf(source);
         let attempt = || async {
-            tokio::select! {
+            let created = tokio::select! {
                 created = self.store.create(&shelf, frames, trailer) => created,
                 never = self.show_if_slow() => match never {},
+            };
+            match created {
+                // A store may refuse a taken name by hanging up in the middle of the upload.
+                Err(Error::Failed(_))
+                    if self.store.trailer(&shelf, trailer.start).await.is_ok() =>
+                {
+                    Err(Error::Taken)
+                }
+                created => created,
             }
         };
         match self.call(attempt).await {
@@ -241,6 +261,16 @@ pub(crate) async fn stored_in_lake(
     let last = store.last_trailer(&shelf(source)).await?;
     let objection = end_of(last.as_ref(), source, log).err();
     Ok(Stored { resume_at: last.map(|last| last.end), rejected_through: None, objection })
+}
+
+/// Why the sink must not go on from `commit`, if that is past the `end` of the files.
+pub(crate) fn unfiled(end: Option<i64>, commit: Option<i64>) -> Option<String> {
+    let (end, commit) = end.zip(commit).filter(|(end, commit)| end < commit)?;
+    Some(format!(
+        "the files end at offset {end} and the group's offset is {commit}: files were removed, or \
+         those records went elsewhere. Stop sinkd and run `sinkd offsets reset` for this partition, \
+         with --to {end} to write them, or --to {commit} --discard to go on without them"
+    ))
 }
 
 fn end_of(last: Option<&Trailer>, source: &Source, log: &Identity) -> Result<Option<i64>, String> {
