@@ -4,15 +4,26 @@ use std::cell::RefCell;
 
 use bytes::Bytes;
 use zstd::bulk::Compressor;
+use zstd::zstd_safe::CParameter;
 
 /// Level 1 compresses rows as well as level 3 does, in half the time.
 const LEVEL: i32 = 1;
+
+/// A quarter of that level's table, which then stays in the processor's first cache. Rows repeat
+/// what is near them, so they compress no worse.
+const HASH_LOG: u32 = 12;
+
+fn compressor() -> std::io::Result<Compressor<'static>> {
+    let mut compressor = Compressor::new(LEVEL)?;
+    compressor.set_parameter(CParameter::HashLog(HASH_LOG))?;
+    Ok(compressor)
+}
 
 /// One frame of all the parts.
 pub(crate) fn frame(parts: &[Bytes]) -> Bytes {
     thread_local! {
         static COMPRESSOR: RefCell<Compressor<'static>> =
-            RefCell::new(Compressor::new(LEVEL).expect("a valid level"));
+            RefCell::new(compressor().expect("valid parameters"));
     }
     let raw = match parts {
         [only] => only.clone(),

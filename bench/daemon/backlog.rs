@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use rdkafka::Offset;
 use rdkafka::consumer::Consumer;
-use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
+use rdkafka::producer::{BaseRecord, Producer};
 
 use crate::figures::{Run, cpu_seconds, resident_mib};
 use crate::records::{Records, Shape, register};
@@ -41,24 +41,32 @@ impl Bench {
         Self { rig, registry }
     }
 
-    pub fn producer(&self, codec: &str) -> BaseProducer {
-        let settings = [("compression.type", codec), ("batch.size", "65536"), ("linger.ms", "20")];
-        producer(&self.rig.kafka.address, &settings)
+    pub fn load(&mut self, shape: Shape, records: i64, partitions: i32, codec: &str) -> Backlog {
+        self.load_some(shape, records, partitions, partitions, codec)
     }
 
-    pub fn load(&mut self, shape: Shape, records: i64, partitions: i32, codec: &str) -> Backlog {
-        let (topic, producer) = (self.rig.topic(partitions), self.producer(codec));
-        let (each, mut records, mut bytes) =
-            (records / i64::from(partitions), Records::new(shape), 0);
-        for partition in (0..partitions).flat_map(|partition| (0..each).map(move |_| partition)) {
+    /// Only the first `busy` partitions get records.
+    pub fn load_some(
+        &mut self,
+        shape: Shape,
+        records: i64,
+        partitions: i32,
+        busy: i32,
+        codec: &str,
+    ) -> Backlog {
+        let settings = [("compression.type", codec), ("batch.size", "65536"), ("linger.ms", "20")];
+        let (topic, producer) =
+            (self.rig.topic(partitions), producer(&self.rig.kafka.address, &settings));
+        let (each, mut records, mut bytes) = (records / i64::from(busy), Records::new(shape), 0);
+        for partition in (0..busy).flat_map(|partition| (0..each).map(move |_| partition)) {
             let (key, value) = records.next();
             bytes += value.len() as i64;
             send(&producer, BaseRecord::to(&topic).partition(partition).key(key).payload(value));
         }
         producer.flush(PATIENCE).unwrap();
-        let rows = each * i64::from(partitions);
+        let rows = each * i64::from(busy);
         let bytes = bytes / rows.max(1);
-        eprintln!("loaded {rows} records of {bytes} bytes into {partitions} partitions");
+        eprintln!("loaded {rows} records of {bytes} bytes into {busy} of {partitions} partitions");
         Backlog { topic, shape, partitions, rows }
     }
 

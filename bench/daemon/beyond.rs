@@ -9,7 +9,7 @@ use crate::backlog::{Backlog, Bench};
 use crate::figures::{Run, Spread, Targets, cpu_seconds, resident_mib};
 use crate::records::{Records, Shape};
 use crate::setting;
-use crate::support::kafka::send;
+use crate::support::kafka::{producer, send};
 use crate::support::sink::Sink;
 use crate::support::{PATIENCE, wait_eq, wait_until};
 
@@ -85,7 +85,14 @@ fn waiting_sink(bench: &mut Bench, partitions: i32, settings: &str) -> (Sink, St
 
 /// Produces to 12 partitions, calls `each_second`, and waits for every row. Returns the real rate.
 fn feed(bench: &Bench, topic: &str, rate: f64, seconds: u64, mut each_second: impl FnMut()) -> f64 {
-    let (producer, mut records) = (bench.producer("none"), Records::new(Shape::Sales));
+    // As cheap as can be, since it shares the machine.
+    let settings = [
+        ("enable.idempotence", "false"),
+        ("delivery.report.only.error", "true"),
+        ("linger.ms", "20"),
+    ];
+    let (producer, mut records) =
+        (producer(&bench.rig.kafka.address, &settings), Records::new(Shape::Sales));
     let (before, began, mut sent) = (bench.rig.stat("rows"), Instant::now(), 0);
     for second in 1..=seconds {
         while began.elapsed().as_secs() < second {
@@ -96,7 +103,7 @@ fn feed(bench: &Bench, topic: &str, rate: f64, seconds: u64, mut each_second: im
                 send(&producer, record.key(key).payload(value));
                 sent += 1;
             }
-            producer.poll(Duration::from_millis(2));
+            std::thread::sleep(Duration::from_millis(2));
         }
         each_second();
     }

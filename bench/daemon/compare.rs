@@ -40,7 +40,7 @@ const WORKLOADS: [(&str, Shape, i32, &str); 8] = [
     ("avro", Shape::Avro, 12, "none"),
     ("protobuf", Shape::Protobuf, 12, "none"),
     ("wide", Shape::Sales, 2000, "none"),
-    ("hot", Shape::Sales, 1, "none"),
+    ("hot", Shape::Sales, 12, "none"),
 ];
 
 struct Workload {
@@ -78,7 +78,8 @@ pub fn run(only: &[&str], targets: &mut Targets) {
     let chosen = WORKLOADS.into_iter().filter(|(name, ..)| only.is_empty() || only.contains(name));
     let mut workloads = Vec::from_iter(chosen.map(|(name, shape, partitions, codec)| {
         let records = sales * Shape::Sales.bytes() as i64 / shape.bytes() as i64;
-        let backlog = bench.load(shape, records, partitions, codec);
+        let busy = if name == "hot" { 1 } else { partitions };
+        let backlog = bench.load_some(shape, records, partitions, busy, codec);
         Workload { name, backlog, runs: BTreeMap::new() }
     }));
     let (mut connect, sdk) = (Connect::start(&bench), Sdk::start());

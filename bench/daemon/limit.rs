@@ -35,6 +35,7 @@ pub fn run(job: &[&str]) {
         .set("queued.max.messages.kbytes", "8192")
         .set("queued.min.messages", "16384")
         .set("fetch.queue.backoff.ms", "5")
+        .set("fetch.wait.max.ms", "100")
         .create()
         .unwrap();
     consumer.assign(&list(topic, 0..partitions, Offset::Offset(0))).unwrap();

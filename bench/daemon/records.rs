@@ -163,7 +163,7 @@ impl Records {
     }
 
     fn write_order(&mut self, bytes: usize) {
-        const LINE_BYTES: usize = 180;
+        const LINE_BYTES: usize = 120;
         let (id, customer) = (self.random.u128(..), self.random.u32(..5_000_000));
         let (street, zip) = (self.random.u32(1..900), self.random.u32(10_000..99_999));
         write!(

@@ -49,7 +49,8 @@ def main() -> None:
     gc.disable()
     began, left = time.process_time(), int(total)
     settings = {"bootstrap.servers": broker, "group.id": f"sdk-{time.time_ns()}", "auto.offset.reset": "earliest"}
-    consumer = Consumer({**settings, "enable.auto.commit": False, "fetch.queue.backoff.ms": 10})
+    tuning = {"enable.auto.commit": False, "fetch.queue.backoff.ms": 10, "fetch.wait.max.ms": 100}
+    consumer = Consumer({**settings, **tuning})
     consumer.subscribe([topic])
     next_offsets: dict[int, int] = collections.defaultdict(int)
     pending: list[Future[object]] = []

@@ -53,7 +53,7 @@ impl Destination for Elastic {
                     receipts: stream.receipts.clone(),
                     offsets,
                     bytes_unacknowledged: rows.bytes().into(),
-                    _charge: charge,
+                    charge: charge.into(),
                 };
                 lane.enqueue(rows, Arc::new(receipt));
             }
@@ -67,7 +67,7 @@ pub(super) struct Receipt {
     receipts: Receipts,
     offsets: Range<i64>,
     bytes_unacknowledged: AtomicUsize,
-    _charge: Charge,
+    charge: Mutex<Charge>,
 }
 
 impl Delivery for Receipt {
@@ -83,6 +83,13 @@ impl Delivery for Receipt {
 
     fn is_wanted(&self) -> bool {
         !self.receipts.is_closed()
+    }
+
+    /// So that the budget holds as many requests as a distant server needs in flight.
+    fn shrunk(&self, bytes: usize, compressed: usize) {
+        let mut charge = self.charge.lock();
+        let left = (charge.bytes() + compressed).saturating_sub(bytes);
+        charge.set(left);
     }
 
     fn answered(&self, bytes: usize, result: &Result<(), Undelivered>) {

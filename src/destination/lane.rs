@@ -38,6 +38,9 @@ pub(crate) trait Delivery: Send + Sync + 'static {
     /// Rows that nobody waits for are not sent.
     fn is_wanted(&self) -> bool;
 
+    /// Says that this many of the batch's bytes now take only `compressed`.
+    fn shrunk(&self, _bytes: usize, _compressed: usize) {}
+
     /// Says what became of a request that had this many of the batch's bytes.
     fn answered(&self, bytes: usize, result: &Result<(), Undelivered>);
 }
@@ -74,6 +77,7 @@ struct State<D: Delivery> {
     concurrency: usize,
     /// Acknowledgements since the concurrency last changed, while it was the limit.
     streak: usize,
+    has_been_throttled: bool,
     last_append: Option<Instant>,
     rejected_at_last_look: Option<u64>,
     traffic: Traffic,
@@ -87,6 +91,7 @@ impl<D: Delivery> Default for State<D> {
             in_flight: 0,
             concurrency: FIRST_CONCURRENCY,
             streak: 0,
+            has_been_throttled: false,
             last_append: None,
             rejected_at_last_look: None,
             traffic: Traffic::default(),
@@ -125,7 +130,8 @@ impl<D: Delivery> State<D> {
         (request.rows > 0).then_some(request)
     }
 
-    /// One more request in flight after a whole round that was held back and went through.
+    /// A round that was held back and went through doubles the requests in flight, or adds one
+    /// once Snowflake has shown where its limit is.
     fn acknowledged(&mut self, body: &Body, latency: Duration) {
         let traffic = &mut self.traffic;
         traffic.requests += 1;
@@ -136,13 +142,14 @@ impl<D: Delivery> State<D> {
         traffic.latency_max = traffic.latency_max.max(latency);
         self.last_append = Some(Instant::now());
         self.streak += usize::from(self.in_flight >= self.concurrency && !self.queue.is_empty());
-        if self.streak >= self.concurrency {
+        if self.streak >= if self.has_been_throttled { self.concurrency } else { 1 } {
             (self.concurrency, self.streak) = ((self.concurrency + 1).min(MAX_CONCURRENCY), 0);
         }
     }
 
     /// Halves the concurrency, once for all the requests that were in flight together.
     fn throttled(&mut self) {
+        self.has_been_throttled = true;
         if self.in_flight <= self.concurrency {
             (self.concurrency, self.streak) = ((self.concurrency / 2).max(1), 0);
         }
@@ -214,9 +221,11 @@ impl<D: Delivery> Lane<D> {
     }
 
     async fn deliver(self: Arc<Self>, Request { parts, rows, deliveries, queued_at }: Request<D>) {
-        // The rows go as soon as they are compressed, so the charge covers the body instead.
         let body = Body::compress(&parts, rows);
         drop(parts);
+        for (delivery, bytes) in &deliveries {
+            delivery.shrunk(*bytes, (bytes * body.compressed_bytes()).div_ceil(body.raw_bytes));
+        }
         let mut pending = vec![Append::new(body)];
         let result = self.append(&mut pending, &deliveries, queued_at).await;
         for (delivery, bytes) in deliveries {
@@ -314,6 +323,36 @@ impl<D: Delivery> Lane<D> {
 mod tests {
     use super::*;
     use crate::destination::elastic::Receipt;
+
+    #[test]
+    fn concurrency_doubles_each_round_until_a_429_and_then_grows_by_one() {
+        struct Waiting;
+        impl Delivery for Waiting {
+            type Rows = ();
+            fn take((): &mut (), _: usize) -> Option<(Bytes, usize)> {
+                None
+            }
+            fn bytes((): &()) -> usize {
+                1
+            }
+            fn is_wanted(&self) -> bool {
+                true
+            }
+            fn answered(&self, _: usize, _: &Result<(), Undelivered>) {}
+        }
+        let (mut state, body) = (State::<Waiting>::default(), Body::compress(&[], 0));
+        state.queue.push_back(((), Arc::new(Waiting), Instant::now()));
+        let round = |state: &mut State<Waiting>| {
+            for _ in 0..state.concurrency {
+                state.in_flight = state.concurrency;
+                state.acknowledged(&body, Duration::ZERO);
+            }
+            state.concurrency
+        };
+        assert_eq!([(); 4].map(|()| round(&mut state)), [8, 16, 32, 32]);
+        state.throttled();
+        assert_eq!([(); 2].map(|()| round(&mut state)), [17, 18]);
+    }
 
     #[test]
     fn one_round_of_429s_halves_the_concurrency_once() {

@@ -95,8 +95,9 @@ pub(super) fn member(config: &Config, task: usize) -> Settings {
         ("max.partition.fetch.bytes", shares.fetch.min(256 * 1024).to_string()),
         // The default of a second, after each time the queue was full, would idle a small queue.
         ("fetch.queue.backoff.ms", "5".into()),
-        // A fetch for quiet partitions keeps busy ones waiting this long.
-        ("fetch.wait.max.ms", "100".into()),
+        // A fetch for quiet partitions keeps busy ones waiting this long. A shorter wait costs
+        // more CPU when all are quiet.
+        ("fetch.wait.max.ms", "150".into()),
         // New partitions are noticed at a refresh.
         ("topic.metadata.refresh.interval.ms", "30000".into()),
     ];

@@ -8,7 +8,7 @@ use super::flushing::Batch;
 use super::profile::Profile;
 use super::workload::Workload;
 use super::{Deployment, largest, total};
-use crate::config::{Config, MIB};
+use crate::config::{Config, DestinationKind, MIB};
 use crate::memory::{Budget, Shares};
 
 /// The sink flushes a quarter of the bytes whenever the limit is passed, so buffers hover just
@@ -106,9 +106,12 @@ impl Memory {
             let Some(batch) = Batch::at_threshold(&config.buffer, records, rate) else { continue };
             filling += usual(&batch, records);
             peak += at_most(&batch, records, config.buffer.size);
-            in_flight.push(
-                rate * (records.row_bytes + BYTES_PER_ROW_END) * deployment.assumed_latency_seconds,
-            );
+            let sent_bytes = match workload.topics[workload.partitions[index].topic].destination {
+                DestinationKind::Elastic => records.compressed_bytes,
+                DestinationKind::Named | DestinationKind::Lake => records.row_bytes,
+            };
+            in_flight
+                .push(rate * (sent_bytes + BYTES_PER_ROW_END) * deployment.assumed_latency_seconds);
             compressing += rate * records.compress_cpu_seconds;
         }
         let in_flight_bytes = total(in_flight.iter().copied());

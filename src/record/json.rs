@@ -3,6 +3,8 @@
 //! Written by hand because validators that build no tree accept repeated keys, lone surrogates
 //! and any depth, and those that build one cost several times as much and round long numbers.
 
+mod plain;
+
 use std::cmp::Ordering;
 use std::ops::Range;
 
@@ -241,19 +243,14 @@ impl Walk<'_, '_> {
         }
     }
 
-    /// Finds the next quote, backslash or control character, eight bytes at a time.
+    /// Finds the next quote, backslash or control character.
     #[inline(always)]
     fn skip_plain_text(&self, mut at: usize) -> usize {
-        const ONES: u64 = u64::MAX / 255;
-        let below = |word: u64, limit: u64| word.wrapping_sub(ONES * limit) & !word;
         while let Some(chunk) = self.text.get(at..).and_then(<[u8]>::first_chunk) {
-            let word = u64::from_le_bytes(*chunk);
-            let equal = |byte: u8| below(word ^ (ONES * u64::from(byte)), 1);
-            let found = (below(word, 0x20) | equal(b'"') | equal(b'\\')) & (ONES << 7);
-            if found != 0 {
-                return at + found.trailing_zeros() as usize / 8;
+            match plain::first_special(chunk) {
+                Some(found) => return at + found,
+                None => at += plain::CHUNK,
             }
-            at += 8;
         }
         while !matches!(self.byte(at), b'"' | b'\\' | ..0x20) {
             at += 1;
@@ -312,10 +309,12 @@ impl Walk<'_, '_> {
         }
         let names_columns = self.columns && depth == 1;
         let first_key = self.scanner.keys.len();
+        let (mut seen, mut may_repeat) = (Seen::default(), false);
         loop {
             let field = at;
-            let is_metadata;
-            (at, is_metadata) = self.key(at)?;
+            let (hash, is_metadata);
+            (at, hash, is_metadata) = self.key(at)?;
+            may_repeat |= seen.insert(hash);
             at = self.skip_space(at);
             if self.byte(at) != b':' {
                 return Err((Flaw::Syntax, at));
@@ -341,14 +340,16 @@ impl Walk<'_, '_> {
         if depth == 1 {
             self.document.top_level_fields = self.scanner.keys.len();
         }
-        self.check_keys(first_key, names_columns)?;
+        if may_repeat {
+            self.check_keys(first_key, names_columns)?;
+        }
         self.scanner.keys.truncate(first_key);
         Ok(at + 1)
     }
 
-    /// Reads a key and remembers it. Also says whether it spells `RECORD_METADATA`.
+    /// Reads a key and remembers it. Also gives its hash, and whether it spells `RECORD_METADATA`.
     #[inline(always)]
-    fn key(&mut self, at: usize) -> Step<(usize, bool)> {
+    fn key(&mut self, at: usize) -> Step<(usize, u64, bool)> {
         if self.byte(at) != b'"' {
             return Err((Flaw::Syntax, at));
         }
@@ -357,7 +358,7 @@ impl Walk<'_, '_> {
         let name = &(if escaped { &self.scanner.unescaped[..] } else { self.text })[bytes.clone()];
         let (hash, is_metadata) = (hash(name), name.eq_ignore_ascii_case(METADATA_KEY));
         self.scanner.keys.push(Key { hash, at, bytes, escaped });
-        Ok((end, is_metadata))
+        Ok((end, hash, is_metadata))
     }
 
     #[cold]
@@ -376,6 +377,7 @@ impl Walk<'_, '_> {
         Ok(start..self.scanner.unescaped.len())
     }
 
+    #[inline(never)]
     fn check_keys(&mut self, first: usize, ignore_case: bool) -> Step<()> {
         let Scanner { keys, unescaped } = &mut *self.scanner;
         let keys = &mut keys[first..];
@@ -399,6 +401,24 @@ impl Walk<'_, '_> {
             Some([a, b]) => Err((Flaw::KeysDifferInCase, a.at.max(b.at))),
             None => Ok(()),
         }
+    }
+}
+
+/// A Bloom filter of one object's keys, which spares most objects a comparison of them.
+#[derive(Default)]
+struct Seen([u64; 3]);
+
+impl Seen {
+    /// Returns whether `hash` may have come before.
+    #[inline(always)]
+    fn insert(&mut self, hash: u64) -> bool {
+        let (mixed, mut is_old) = (hash.wrapping_mul(0xD6E8_FEB8_6659_FD93), true);
+        for (word, shift) in self.0.iter_mut().zip([58, 52, 46]) {
+            let bit = 1 << (mixed >> shift & 63);
+            is_old &= *word & bit != 0;
+            *word |= bit;
+        }
+        is_old
     }
 }
 

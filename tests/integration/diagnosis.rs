@@ -196,8 +196,9 @@ fn a_budget_too_small_for_the_round_trip_names_memory() {
     let mut rig = Rig::with(Kafka::real(), Emulator::start(&["--discard"]));
     let topic = rig.set("buffer.memory = '32MiB'").topic(1);
     rig.emulator.fault(json!({"do": "delay", "delay": "600ms"}));
-    let record = json!({"TEXT": "x".repeat(20_000)}).to_string();
-    rig.kafka.produce_with(&topic, 0..1, 0..5000, |_| record.clone());
+    // Requests count at their compressed size.
+    let noise = || String::from_iter(std::iter::repeat_with(fastrand::alphanumeric).take(20_000));
+    rig.kafka.produce_with(&topic, 0..1, 0..5000, |_| json!({"TEXT": noise()}).to_string());
     let diagnosis = named(&rig.start(), "memory");
     assert_says(&diagnosis, "evidence", "waited for memory");
     assert_eq!(diagnosis["setting"], "buffer.memory");
