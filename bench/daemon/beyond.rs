@@ -1,17 +1,16 @@
 //! What matters beside the cost of a row: latency, one partition's speed, idling, growth and time.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use rdkafka::producer::{BaseRecord, Producer};
 use serde_json::json;
 
 use crate::backlog::{Backlog, Bench};
+use crate::feeder::{self, PARTITIONS};
 use crate::figures::{Run, Spread, Targets, cpu_seconds, resident_mib};
-use crate::records::{Records, Shape};
+use crate::records::Shape;
 use crate::setting;
-use crate::support::kafka::{producer, send};
 use crate::support::sink::Sink;
-use crate::support::{PATIENCE, wait_eq, wait_until};
+use crate::support::wait_eq;
 
 type Trial = fn(&mut Targets);
 
@@ -75,41 +74,24 @@ fn one_partition(targets: &mut Targets) {
 
 /// A sink on an empty topic that keeps little, once it is reading.
 fn waiting_sink(bench: &mut Bench, partitions: i32, settings: &str) -> (Sink, String) {
-    let retention = [("retention.bytes", "50000000"), ("segment.bytes", "50000000")];
+    let retention = [("retention.bytes", "300000000"), ("segment.bytes", "300000000")];
     let topic = bench.rig.topic_with(partitions, &retention);
     let empty = Backlog { topic, shape: Shape::Sales, partitions, rows: 0 };
     let (sink, _) = bench.sink(&empty, settings);
     wait_eq(partitions as usize, || sink.count_in_state("running"));
+    // librdkafka takes up to a second to start fetching a new partition.
+    let topic = &empty.topic;
+    bench.rig.kafka.produce(topic, 0..1, 0..1);
+    wait_eq(Some(1), || sink.metric("sinkd_records_total", &["delivered"]));
     (sink, empty.topic)
 }
 
-/// Produces to 12 partitions, calls `each_second`, and waits for every row. Returns the real rate.
-fn feed(bench: &Bench, topic: &str, rate: f64, seconds: u64, mut each_second: impl FnMut()) -> f64 {
-    // As cheap as can be, since it shares the machine.
-    let settings = [
-        ("enable.idempotence", "false"),
-        ("delivery.report.only.error", "true"),
-        ("linger.ms", "20"),
-    ];
-    let (producer, mut records) =
-        (producer(&bench.rig.kafka.address, &settings), Records::new(Shape::Sales));
-    let (before, began, mut sent) = (bench.rig.stat("rows"), Instant::now(), 0);
-    for second in 1..=seconds {
-        while began.elapsed().as_secs() < second {
-            let due = (began.elapsed().as_secs_f64() * rate) as i64;
-            for _ in 0..(due - sent).min(10_000) {
-                let (key, value) = records.next();
-                let record = BaseRecord::to(topic).partition((sent % 12) as i32);
-                send(&producer, record.key(key).payload(value));
-                sent += 1;
-            }
-            std::thread::sleep(Duration::from_millis(2));
-        }
-        each_second();
-    }
-    producer.flush(PATIENCE).unwrap();
-    wait_until("every row", || bench.rig.stat("rows") - before == sent);
-    sent as f64 / seconds as f64
+/// Waits for every row, and returns the exact rate.
+fn feed(bench: &Bench, topic: &str, rate: f64, seconds: u32, each_second: impl FnMut()) -> f64 {
+    let before = bench.rig.stat("rows");
+    let sent = feeder::feed(&bench.rig.kafka.address, topic, rate, seconds, each_second);
+    wait_eq(sent, || bench.rig.stat("rows") - before);
+    sent as f64 / f64::from(seconds)
 }
 
 fn latency(targets: &mut Targets) {
@@ -118,17 +100,24 @@ fn latency(targets: &mut Targets) {
     let [runs] = by_turns([()], |()| bench.drain(&backlog, ""));
     bench.rig.kafka.delete_topic(&backlog.topic);
 
-    let (mut bench, half) = (Bench::start(&["--time-rows"]), speed(&runs).median / 2.0);
-    let (sink, topic) = waiting_sink(&mut bench, 12, "buffer.flush_time = '100ms'");
-    let rate = feed(&bench, &topic, half, 20, || {});
+    let half = speed(&runs).median / 2.0;
+    let steady = |bench: &mut Bench| {
+        let (sink, topic) = waiting_sink(bench, PARTITIONS, "buffer.flush_time = '100ms'");
+        let rate = feed(bench, &topic, half, 30, || {});
+        sink.stop();
+        bench.rig.kafka.delete_topic(&topic);
+        rate
+    };
+    // The first time is for the broker's JVM, whose compiler takes a core meanwhile.
+    steady(&mut bench);
+    let mut bench = Bench::start(&["--time-rows"]);
+    let rate = steady(&mut bench);
     let [median, p99] = ["p50", "p99"].map(|name| bench.rig.stat(&format!("row_age_ms/{name}")));
     let what = format!(
         "p99 ms from produce to acknowledgement, at {rate:.0} rows a second (half is {half:.0}; \
          the median is {median} ms)"
     );
     targets.at_most(250.0, p99 as f64, what);
-    sink.stop();
-    bench.rig.kafka.delete_topic(&topic);
 }
 
 fn idle(targets: &mut Targets) {
@@ -160,8 +149,8 @@ fn growth(targets: &mut Targets) {
 }
 
 pub fn soak(targets: &mut Targets) {
-    let (mut bench, seconds) = (Bench::start(&[]), 60 * setting("BENCH_MINUTES", 20) as u64);
-    let ((sink, topic), mut resident) = (waiting_sink(&mut bench, 12, ""), Vec::new());
+    let (mut bench, seconds) = (Bench::start(&[]), 60 * setting("BENCH_MINUTES", 20) as u32);
+    let ((sink, topic), mut resident) = (waiting_sink(&mut bench, PARTITIONS, ""), Vec::new());
     let sample = || resident.push(resident_mib(sink.id(), "VmRSS"));
     let rate = feed(&bench, &topic, 20_000.0, seconds, sample);
     let quarters = resident.chunks(resident.len() / 4).map(|mib| Spread::of(mib, |mib| *mib));

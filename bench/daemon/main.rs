@@ -6,6 +6,7 @@ mod beyond;
 mod budget;
 mod chart;
 mod compare;
+mod feeder;
 mod figures;
 mod limit;
 mod peers;
