@@ -30,10 +30,25 @@ pub struct Bench {
 }
 
 impl Bench {
-    /// `options` are the emulator's.
-    pub fn start(options: &[&str]) -> Self {
+    pub fn start() -> Self {
+        Self::on(Kafka::real(), &[])
+    }
+
+    /// For a steady stream: the broker keeps little, and the emulator times rows.
+    pub fn start_for_stream() -> Self {
+        let forgetful = [
+            "log.segment.bytes=10000000",
+            "log.retention.bytes=60000000",
+            "log.retention.check.interval.ms=500",
+            "log.initial.task.delay.ms=0",
+            "log.segment.delete.delay.ms=0",
+        ];
+        Self::on(Kafka::private(|_, _| forgetful.map(Into::into).into()), &["--time-rows"])
+    }
+
+    fn on(kafka: Kafka, options: &[&str]) -> Self {
         let emulator = Emulator::start(&[&["--discard", "--tls"], options].concat());
-        let (mut rig, registry) = (Rig::with(Kafka::real(), emulator), Registry::start());
+        let (mut rig, registry) = (Rig::with(kafka, emulator), Registry::start());
         register(|id, kind, schema| registry.add(id, kind, schema));
         // Back to the defaults, which the tests shorten.
         rig.set("kafka.commit_interval =\nkafka.discovery_interval =\nbuffer.flush_time =");

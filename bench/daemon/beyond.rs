@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::json;
 
 use crate::backlog::{Backlog, Bench};
-use crate::feeder::{self, PARTITIONS};
+use crate::feeder::{self, Fed, PARTITIONS};
 use crate::figures::{Run, Spread, Targets, cpu_seconds, resident_mib};
 use crate::records::Shape;
 use crate::setting;
@@ -45,7 +45,7 @@ fn speed(runs: &[Run]) -> Spread {
 }
 
 fn distant_server(targets: &mut Targets) {
-    let mut bench = Bench::start(&[]);
+    let mut bench = Bench::start();
     let backlog = bench.load(Shape::Sales, 4_000_000, 12, "none");
     let delay = json!({"on": "rows", "do": "delay", "delay": "200ms"});
     let [near, far] = by_turns([None, Some(delay)], |fault| {
@@ -60,7 +60,7 @@ fn distant_server(targets: &mut Targets) {
 }
 
 fn one_partition(targets: &mut Targets) {
-    let mut bench = Bench::start(&[]);
+    let mut bench = Bench::start();
     let backlog = bench.load(Shape::Sales, 2_000_000, 1, "none");
     let [runs] = by_turns([()], |()| bench.drain(&backlog, ""));
     let speed = Spread::of(&runs, |run| run.rows_per_second * backlog.shape.bytes() as f64 / 1e6);
@@ -72,10 +72,9 @@ fn one_partition(targets: &mut Targets) {
     bench.rig.kafka.delete_topic(&backlog.topic);
 }
 
-/// A sink on an empty topic that keeps little, once it is reading.
+/// A sink on a new topic, once it is reading.
 fn waiting_sink(bench: &mut Bench, partitions: i32, settings: &str) -> (Sink, String) {
-    let retention = [("retention.bytes", "300000000"), ("segment.bytes", "300000000")];
-    let topic = bench.rig.topic_with(partitions, &retention);
+    let topic = bench.rig.topic(partitions);
     let empty = Backlog { topic, shape: Shape::Sales, partitions, rows: 0 };
     let (sink, _) = bench.sink(&empty, settings);
     wait_eq(partitions as usize, || sink.count_in_state("running"));
@@ -86,43 +85,42 @@ fn waiting_sink(bench: &mut Bench, partitions: i32, settings: &str) -> (Sink, St
     (sink, empty.topic)
 }
 
-/// Waits for every row, and returns the exact rate.
-fn feed(bench: &Bench, topic: &str, rate: f64, seconds: u32, each_second: impl FnMut()) -> f64 {
+/// Waits for every row.
+fn feed(bench: &Bench, topic: &str, rate: f64, seconds: u32, each_second: impl FnMut()) -> Fed {
     let before = bench.rig.stat("rows");
-    let sent = feeder::feed(&bench.rig.kafka.address, topic, rate, seconds, each_second);
-    wait_eq(sent, || bench.rig.stat("rows") - before);
-    sent as f64 / f64::from(seconds)
+    let fed = feeder::feed(&bench.rig.kafka.address, topic, rate, seconds, each_second);
+    wait_eq(fed.records, || bench.rig.stat("rows") - before);
+    fed
 }
 
 fn latency(targets: &mut Targets) {
-    let mut bench = Bench::start(&[]);
+    let mut bench = Bench::start();
     let backlog = bench.load(Shape::Sales, 2_000_000, 12, "none");
     let [runs] = by_turns([()], |()| bench.drain(&backlog, ""));
     bench.rig.kafka.delete_topic(&backlog.topic);
 
-    let half = speed(&runs).median / 2.0;
-    let steady = |bench: &mut Bench| {
-        let (sink, topic) = waiting_sink(bench, PARTITIONS, "buffer.flush_time = '100ms'");
-        let rate = feed(bench, &topic, half, 30, || {});
+    let (mut bench, half) = (Bench::start_for_stream(), speed(&runs).median / 2.0);
+    let steady = |_| {
+        // Its statistics start afresh.
+        bench.rig.emulator.restart();
+        let (sink, topic) = waiting_sink(&mut bench, PARTITIONS, "buffer.flush_time = '100ms'");
+        let broker = feed(&bench, &topic, half, 15, || {}).broker_p99;
         sink.stop();
         bench.rig.kafka.delete_topic(&topic);
-        rate
+        let age = |name| bench.rig.stat(&format!("row_age_ms/{name}")) as f64;
+        [age("p50"), age("p99"), broker.as_secs_f64() * 1e3]
     };
-    // The first time is for the broker's JVM, whose compiler takes a core meanwhile.
-    steady(&mut bench);
-    let mut bench = Bench::start(&["--time-rows"]);
-    let rate = steady(&mut bench);
-    let [median, p99] = ["p50", "p99"].map(|name| bench.rig.stat(&format!("row_age_ms/{name}")));
-    let what = format!(
-        "p99 ms from produce to acknowledgement, at {rate:.0} rows a second (half is {half:.0}; \
-         the median is {median} ms)"
-    );
-    targets.at_most(250.0, p99 as f64, what);
+    // The first is for the broker's JVM, whose compiler takes a core meanwhile.
+    let runs = Vec::from_iter((0..=setting("BENCH_ROUNDS", 5)).map(steady));
+    let [median, p99, broker] = [0, 1, 2].map(|figure| Spread::of(&runs[1..], |run| run[figure]));
+    println!("At {half:.0} rows a second, ms to acknowledgement: median {median}, p99 {p99}");
+    println!("The p99 of the broker's own acknowledgement: {broker}");
+    targets.at_most(250.0, p99.median, "p99 ms from produce to acknowledgement");
 }
 
 fn idle(targets: &mut Targets) {
     const SECONDS: u64 = 30;
-    let mut bench = Bench::start(&[]);
+    let mut bench = Bench::start();
     let (sink, topic) = waiting_sink(&mut bench, 1000, "");
     let before = cpu_seconds(sink.id());
     std::thread::sleep(Duration::from_secs(SECONDS));
@@ -133,7 +131,7 @@ fn idle(targets: &mut Targets) {
 }
 
 fn growth(targets: &mut Targets) {
-    let mut bench = Bench::start(&[]);
+    let mut bench = Bench::start();
     for (what, loads) in [
         ("records", [(Shape::Sales, 200_000, 12), (Shape::Sales, 2_000_000, 12)]),
         ("partitions", [(Shape::Sales, 1_000_000, 200), (Shape::Sales, 1_000_000, 2000)]),
@@ -149,14 +147,15 @@ fn growth(targets: &mut Targets) {
 }
 
 pub fn soak(targets: &mut Targets) {
-    let (mut bench, seconds) = (Bench::start(&[]), 60 * setting("BENCH_MINUTES", 20) as u32);
+    let (mut bench, seconds) =
+        (Bench::start_for_stream(), 60 * setting("BENCH_MINUTES", 20) as u32);
     let ((sink, topic), mut resident) = (waiting_sink(&mut bench, PARTITIONS, ""), Vec::new());
     let sample = || resident.push(resident_mib(sink.id(), "VmRSS"));
-    let rate = feed(&bench, &topic, 20_000.0, seconds, sample);
+    let rate = feed(&bench, &topic, 30_000.0, seconds, sample).records / i64::from(seconds);
     let quarters = resident.chunks(resident.len() / 4).map(|mib| Spread::of(mib, |mib| *mib));
     let quarters: Vec<_> = quarters.collect();
     let listed = Vec::from_iter(quarters.iter().map(|mib| format!("{mib:.1}"))).join(", ");
-    println!("Resident MiB in each quarter of {seconds} s at {rate:.0} rows a second: {listed}");
+    println!("Resident MiB in each quarter of {seconds} s at {rate} rows a second: {listed}");
     targets.at_most(
         1.05,
         quarters[3].median / quarters[0].median,

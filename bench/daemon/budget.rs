@@ -12,7 +12,7 @@ use crate::support::wait_until;
 const RECORDS: i64 = 5_000_000;
 
 pub fn throughput() {
-    let mut bench = Bench::start(&[]);
+    let mut bench = Bench::start();
     let backlog = bench.load(Shape::Sales, RECORDS, 12, "none");
     println!("| Destination | Rows per CPU-second | Rows a second | Peak MiB |\n|---|---|---|---|");
     for destination in ["elastic", "named"] {
@@ -31,7 +31,7 @@ pub fn memory() {
     println!(
         "partitions  codec  destination  tasks  budget MiB  stalled, peak MiB  of budget  flowing, CPU ns per row"
     );
-    let mut bench = Bench::start(&[]);
+    let mut bench = Bench::start();
     for (partitions, codec) in [(10, "none"), (1000, "none"), (1000, "zstd"), (5000, "none")] {
         let backlog = bench.load(Shape::Sales, RECORDS, partitions, codec);
         for (destination, tasks, budget) in

@@ -15,15 +15,21 @@ const PERIOD: Duration = Duration::from_millis(20);
 /// Enough that no batch comes round again within zstd's window.
 const POOL_RECORDS: usize = 100_000;
 
+pub struct Fed {
+    pub records: i64,
+    /// From when a request was due until the broker had answered it.
+    pub broker_p99: Duration,
+}
+
 /// Sends to every partition each period, and calls `each_second`. Records are dated when they were
-/// due, so any delay here counts against the sink. Returns their number.
+/// due, so any delay here counts against the sink.
 pub fn feed(
     broker: &str,
     topic: &str,
     rate: f64,
     seconds: u32,
     mut each_second: impl FnMut(),
-) -> i64 {
+) -> Fed {
     let count = (rate * PERIOD.as_secs_f64() / f64::from(PARTITIONS)).ceil() as usize;
     let mut records = Records::new(Shape::Sales);
     let pool = Vec::from_iter((0..=POOL_RECORDS / count).map(|_| encode(&mut records, count)));
@@ -31,7 +37,7 @@ pub fn feed(
     socket.set_nodelay(true).unwrap();
     let (began, began_ms) = (Instant::now(), jiff::Timestamp::now().as_millisecond());
     let per_second = (1000 / PERIOD.as_millis()) as u32;
-    let mut request = Vec::new();
+    let (mut request, mut delays) = (Vec::new(), Vec::new());
     for period in 1..=seconds * per_second {
         let due = PERIOD * period;
         std::thread::sleep(due.saturating_sub(began.elapsed()));
@@ -52,11 +58,14 @@ pub fn feed(
         let mut length = [0; 4];
         socket.read_exact(&mut length).unwrap();
         socket.read_exact(&mut vec![0; u32::from_be_bytes(length) as usize]).unwrap();
+        delays.push(began.elapsed().saturating_sub(due));
         if period % per_second == 0 {
             each_second();
         }
     }
-    i64::from(seconds * per_second) * i64::from(PARTITIONS) * count as i64
+    delays.sort();
+    let records = i64::from(seconds * per_second) * i64::from(PARTITIONS) * count as i64;
+    Fed { records, broker_p99: delays[delays.len() * 99 / 100] }
 }
 
 fn encode(records: &mut Records, count: usize) -> Vec<u8> {
