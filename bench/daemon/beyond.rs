@@ -47,10 +47,10 @@ fn speed(runs: &[Run]) -> Spread {
 fn distant_server(targets: &mut Targets) {
     let mut bench = Bench::start();
     let backlog = bench.load(Shape::Sales, 4_000_000, 12, "none");
-    let delay = json!({"on": "rows", "do": "delay", "delay": "200ms"});
-    let [near, far] = by_turns([None, Some(delay)], |fault| {
+    let delay = |call| json!({"on": call, "do": "delay", "delay": "200ms"});
+    let [near, far] = by_turns([&[][..], &["rows", "status", "token", "sql"]], |calls| {
         bench.rig.emulator.clear_faults();
-        fault.iter().for_each(|fault| bench.rig.emulator.fault(fault.clone()));
+        calls.iter().for_each(|&call| bench.rig.emulator.fault(delay(call)));
         bench.drain(&backlog, "")
     })
     .map(|runs| speed(&runs));
@@ -61,13 +61,13 @@ fn distant_server(targets: &mut Targets) {
 
 fn one_partition(targets: &mut Targets) {
     let mut bench = Bench::start();
-    let backlog = bench.load(Shape::Sales, 2_000_000, 1, "none");
+    let backlog = bench.load_some(Shape::Sales, 2_000_000, 12, 1, "none");
     let [runs] = by_turns([()], |()| bench.drain(&backlog, ""));
     let speed = Spread::of(&runs, |run| run.rows_per_second * backlog.shape.bytes() as f64 / 1e6);
     targets.at_least(
         100.0,
         speed.median,
-        format!("MB of records a second from one partition, {speed}"),
+        format!("MB of records a second from one partition among quiet ones, {speed}"),
     );
     bench.rig.kafka.delete_topic(&backlog.topic);
 }

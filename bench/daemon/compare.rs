@@ -73,7 +73,7 @@ impl Workload {
 pub fn run(only: &[&str], targets: &mut Targets) {
     let names = WORKLOADS.map(|(name, ..)| name);
     assert!(only.iter().all(|name| names.contains(name)), "the workloads are {names:?}");
-    let (sales, rounds) = (setting("BENCH_RECORDS", 1_500_000), setting("BENCH_ROUNDS", 5));
+    let (sales, rounds) = (setting("BENCH_RECORDS", 1_000_000), setting("BENCH_ROUNDS", 5));
     let mut bench = Bench::start();
     let chosen = WORKLOADS.into_iter().filter(|(name, ..)| only.is_empty() || only.contains(name));
     let mut workloads = Vec::from_iter(chosen.map(|(name, shape, partitions, codec)| {

@@ -22,6 +22,8 @@ pub fn run(job: &[&str]) {
     let cuts: Vec<_> = ends.into_iter().step_by(rows_per_batch).collect();
     let mut batches = cuts.windows(2).map(|cut| &text[cut[0]..cut[1]]).cycle();
     let mut compressor = zstd::bulk::Compressor::new(1).unwrap();
+    // As sinkd has it.
+    compressor.set_parameter(zstd::zstd_safe::CParameter::HashLog(12)).unwrap();
     let mut compressed = Vec::with_capacity(2 * BATCH_BYTES);
 
     let before = cpu_seconds(std::process::id());

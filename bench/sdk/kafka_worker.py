@@ -50,7 +50,9 @@ def main() -> None:
     began, left = time.process_time(), int(total)
     settings = {"bootstrap.servers": broker, "group.id": f"sdk-{time.time_ns()}", "auto.offset.reset": "earliest"}
     tuning = {"enable.auto.commit": False, "fetch.queue.backoff.ms": 10, "fetch.wait.max.ms": 100}
-    consumer = Consumer({**settings, **tuning})
+    # A small queue stays in the processor's cache.
+    queue = {"fetch.max.bytes": 2 << 20, "queued.max.messages.kbytes": 8192, "queued.min.messages": 16384}
+    consumer = Consumer({**settings, **tuning, **queue})
     consumer.subscribe([topic])
     next_offsets: dict[int, int] = collections.defaultdict(int)
     pending: list[Future[object]] = []

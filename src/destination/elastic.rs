@@ -53,7 +53,7 @@ impl Destination for Elastic {
                     receipts: stream.receipts.clone(),
                     offsets,
                     bytes_unacknowledged: rows.bytes().into(),
-                    charge: charge.into(),
+                    footprint: Footprint { uncompressed: rows.bytes(), saved: 0, charge }.into(),
                 };
                 lane.enqueue(rows, Arc::new(receipt));
             }
@@ -67,7 +67,26 @@ pub(super) struct Receipt {
     receipts: Receipts,
     offsets: Range<i64>,
     bytes_unacknowledged: AtomicUsize,
-    charge: Mutex<Charge>,
+    footprint: Mutex<Footprint>,
+}
+
+/// A batch's charge shrinks with it, so that the budget holds as many requests as a distant server
+/// needs in flight.
+struct Footprint {
+    uncompressed: usize,
+    saved: usize,
+    charge: Charge,
+}
+
+impl Footprint {
+    /// The rows are one allocation, which is freed only with its last piece.
+    fn shrink(&mut self, bytes: usize, compressed: usize) {
+        self.uncompressed -= bytes;
+        self.saved += bytes.saturating_sub(compressed);
+        if self.uncompressed == 0 {
+            self.charge.set(self.charge.bytes().saturating_sub(self.saved));
+        }
+    }
 }
 
 impl Delivery for Receipt {
@@ -85,11 +104,8 @@ impl Delivery for Receipt {
         !self.receipts.is_closed()
     }
 
-    /// So that the budget holds as many requests as a distant server needs in flight.
     fn shrunk(&self, bytes: usize, compressed: usize) {
-        let mut charge = self.charge.lock();
-        let left = (charge.bytes() + compressed).saturating_sub(bytes);
-        charge.set(left);
+        self.footprint.lock().shrink(bytes, compressed);
     }
 
     fn answered(&self, bytes: usize, result: &Result<(), Undelivered>) {
@@ -102,5 +118,22 @@ impl Delivery for Receipt {
             Err(Undelivered::RowTooLarge { bytes }) => Stop::row_too_large(*bytes).into(),
             Err(Undelivered::Refused(error)) => Stop::after(error, &self.source).into(),
         });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::memory::Budget;
+
+    #[test]
+    fn a_split_batch_is_charged_in_full_until_its_last_piece_is_compressed() {
+        let budget = Budget::new(10_000);
+        let charge = budget.account(None).charge_sealed(1100);
+        let mut footprint = Footprint { uncompressed: 1000, saved: 0, charge };
+        footprint.shrink(900, 90);
+        assert_eq!(budget.used(), 1100);
+        footprint.shrink(100, 10);
+        assert_eq!(budget.used(), 200);
     }
 }
