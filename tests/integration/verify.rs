@@ -68,7 +68,7 @@ fn topics_that_share_a_table_are_told_apart_and_a_named_one_may_not_repeat() {
     let stored = table.trim_start_matches('"').strip_suffix('"').unwrap();
     let of_named = format!("RECORD_METADATA->>'topic' = '{named}' AND RECORD_CONTENT->>'N'");
     copy_rows(&rig, stored, &format!("{of_named} = 7"));
-    run(&rig, "verify").expect(1, "1 records of named routes have more than one row");
+    run(&rig, "verify").expect(1, "1 records of exactly-once routes have more than one row");
     delete_rows(&rig, stored, &format!("{of_named} = 3"));
     assert_eq!(of_each(&verify(&rig, "", 1), "/missing/ranges"), json!([[], [[3, 3]]]));
     verify(&rig, &format!("--topic {elastic}"), 0);
