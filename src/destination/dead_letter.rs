@@ -18,6 +18,10 @@ use crate::record::{BadRecord, Part, Record};
 const HEADER_PREFIX: &str = "__connect.errors.";
 const QUEUE_FULL_PAUSE: Duration = Duration::from_millis(10);
 
+/// Each letter is a request, and times out from when it is queued. A whole batch of them, queued at
+/// once, could time out at every attempt.
+const LETTERS_AT_ONCE: usize = 100;
+
 pub(super) struct DeadLetters {
     producer: DeadLetterProducer,
     topic: String,
@@ -72,6 +76,17 @@ impl DeadLetters {
 
     async fn write(&self, source: &Source, letters: &[BadRecord]) -> Result<(), KafkaError> {
         self.producer.ensure_topic(&self.topic).await;
+        for together in letters.chunks(LETTERS_AT_ONCE) {
+            self.write_together(source, together).await?;
+        }
+        Ok(())
+    }
+
+    async fn write_together(
+        &self,
+        source: &Source,
+        letters: &[BadRecord],
+    ) -> Result<(), KafkaError> {
         let mut sent = Vec::with_capacity(letters.len());
         for letter in letters {
             sent.push(self.produce(source, letter, Form::Whole).await);

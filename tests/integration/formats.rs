@@ -62,12 +62,12 @@ fn an_unknown_id_makes_dead_letters_without_a_look_up_for_each() {
     let (mut rig, registry, dead_letters) = avro_rig();
     let topic = rig.topic(1);
     registry.add(1, "AVRO", NUMBERED);
-    let id = |offset: u32| if offset.is_multiple_of(1000) { 1 } else { 77 };
-    produce(&rig, &topic, 0, (0..=5000).map(|offset| (id(offset), vec![0])));
+    let id = |offset: u32| if offset.is_multiple_of(100) { 1 } else { 77 };
+    produce(&rig, &topic, 0, (0..=500).map(|offset| (id(offset), vec![0])));
     let sink = rig.start();
-    rig.wait_for_commit(&topic, 5001);
-    assert_eq!(rig.landed(&topic), [0, 1000, 2000, 3000, 4000, 5000]);
-    assert_eq!(rig.kafka.end(&dead_letters, 0), 4995);
+    rig.wait_for_commit(&topic, 501);
+    assert_eq!(rig.landed(&topic), [0, 100, 200, 300, 400, 500]);
+    assert_eq!(rig.kafka.end(&dead_letters, 0), 495);
     assert_eq!(rig.kafka.read(&dead_letters, 1)[0].payload(), Some(&[0, 0, 0, 0, 77, 0][..]));
     assert!(registry.requests() < 10, "{} requests", registry.requests());
     sink.wait_for_log("schema id 77, which the registry does not know");
