@@ -22,6 +22,9 @@ const WINDOW: usize = 256;
 /// A partition with fewer records waiting is quicker fetched than queued.
 const WORTH_QUEUEING: i64 = 200;
 
+/// Longer than a slow broker takes over a fetch, which can be many ticks.
+const STUCK_AFTER: Duration = Duration::from_secs(1);
+
 pub(super) struct Turns {
     length: usize,
     /// Of records read in this turn.
@@ -29,6 +32,8 @@ pub(super) struct Turns {
     bytes_at_last_tick: usize,
     /// Time since the last tick in which more partitions could have been read.
     pub spare: Duration,
+    /// Spare time since a record was read or the window was widened.
+    unfed: Duration,
     /// Resting until their turn in this round.
     queued: VecDeque<Id>,
     /// Resting until the round is over.
@@ -42,24 +47,36 @@ impl Turns {
             bytes: 0,
             bytes_at_last_tick: 0,
             spare: Duration::ZERO,
+            unfed: Duration::ZERO,
             queued: VecDeque::new(),
             served: Vec::new(),
         }
+    }
+
+    /// Counts a tick's `spare` time. True once for each [`STUCK_AFTER`] of it without a record.
+    fn is_stuck(&mut self, spare: Duration) -> bool {
+        let has_read = self.bytes > self.bytes_at_last_tick;
+        self.unfed = if has_read { Duration::ZERO } else { self.unfed + spare };
+        let is_stuck = self.unfed >= STUCK_AFTER;
+        if is_stuck {
+            self.unfed = Duration::ZERO;
+        }
+        is_stuck
     }
 }
 
 impl Task<'_> {
     /// On every tick.
     pub(super) fn take_turns(&mut self) {
-        let has_time_to_spare = std::mem::take(&mut self.turns.spare) > self.tick / 2;
-        let has_read = self.turns.bytes > self.turns.bytes_at_last_tick;
+        let spare = std::mem::take(&mut self.turns.spare);
+        let is_stuck = self.turns.is_stuck(spare);
         if self.turns.bytes >= self.turns.length {
             self.end_turn();
-        } else if self.turns.queued.is_empty() && has_time_to_spare {
+        } else if self.turns.queued.is_empty() && spare > self.tick / 2 {
             self.end_round();
         }
         if !self.turns.queued.is_empty() {
-            self.move_window(has_time_to_spare && !has_read);
+            self.move_window(is_stuck);
         }
         self.turns.bytes_at_last_tick = self.turns.bytes;
     }
@@ -94,7 +111,8 @@ impl Task<'_> {
         self.retire(
             self.partitions.ids_where(|owned| owned.at_end && owned.partition.is_fetching()),
         );
-        let active = self.partitions.iter().filter(|owned| !owned.resting && !owned.at_end).count();
+        // One that is held, or paused for a stalled table, would never give up its place.
+        let active = self.partitions.iter().filter(|owned| owned.partition.is_fetching()).count();
         let room = if is_stuck { WINDOW } else { WINDOW.saturating_sub(active) };
         for id in self.turns.queued.drain(..room.min(self.turns.queued.len())).collect::<Vec<_>>() {
             self.set_resting(id, false);
@@ -130,4 +148,24 @@ impl Task<'_> {
 
 fn read(owned: &Owned) -> Option<i64> {
     owned.partition.positions().map(|at| at.read)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_window_is_stuck_after_a_second_without_records_however_short_the_ticks() {
+        let config = crate::config::tests::parse_with("", &[]).unwrap();
+        let mut turns = Turns::new(Shares::of(&config));
+        let mut stuck_at = Vec::new();
+        for tick in 1..=400 {
+            turns.bytes += usize::from(tick == 90 || tick == 180);
+            if turns.is_stuck(Duration::from_millis(10)) {
+                stuck_at.push(tick);
+            }
+            turns.bytes_at_last_tick = turns.bytes;
+        }
+        assert_eq!(stuck_at, [280, 380]);
+    }
 }

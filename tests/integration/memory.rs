@@ -99,7 +99,7 @@ fn many_partitions_with_a_backlog_are_each_read_once() {
     let mut rig = Rig::new(Kafka::real());
     let topic = rig.set("buffer.memory = '32MiB'").topic(700);
     rig.kafka.produce_with(&topic, 0..700, 0..400, padded);
-    // Partitions queue only while the broker is ahead of the sink.
+    // So that the queue lasts long enough to show in the status.
     rig.emulator.fault(json!({"do": "delay", "delay": "300ms"}));
     let sink = rig.start();
     wait_until("some to queue for their turn", || sink.count_in_state("paused") > 200);
