@@ -5,6 +5,7 @@ pub(crate) mod kafka;
 mod kafka_only;
 pub(crate) mod lake;
 mod name;
+mod partial;
 mod properties;
 mod redact;
 pub(crate) mod registry;

@@ -3,10 +3,10 @@
 
 use std::path::Path;
 
-use config::ValueKind;
-use serde::Deserialize;
-
-use super::{ConfigError, Name, document, require, snowflake};
+use super::partial::load_sections;
+use super::snowflake::Section;
+use super::snowflake_only::File;
+use super::{ConfigError, Name};
 
 const LOGIN_KEYS: [&str; 15] = [
     "account",
@@ -34,36 +34,12 @@ pub(crate) struct SnowflakeNames {
     pub warehouse: Option<Name>,
 }
 
-#[derive(Deserialize)]
-struct File {
-    snowflake: snowflake::Section,
-}
-
 impl SnowflakeNames {
     pub fn load(path: &Path) -> Result<Self, ConfigError> {
-        let text = document::read_text(path).map_err(ConfigError)?;
-        Self::parse(&text, path.parent().unwrap_or(Path::new("")))
-            .map_err(|error| ConfigError(format!("{}: {error}", path.display())))
-    }
-
-    fn parse(text: &str, folder: &Path) -> Result<Self, ConfigError> {
-        let environment = document::environment();
-        let mut written = document::merge(text, &environment)?;
-        if let ValueKind::Table(sections) = &mut written.kind {
-            sections.retain(|key, _| key == "snowflake");
-            if let Some(ValueKind::Table(keys)) = sections.values_mut().next().map(|s| &mut s.kind)
-            {
-                keys.retain(|key, _| !LOGIN_KEYS.contains(&key.as_str()));
-            }
-        }
-        let mut unknown_keys = Vec::new();
-        let parsed = document::interpret(written, folder, &environment, &mut unknown_keys);
-        require!(unknown_keys.is_empty(), "{}", unknown_keys.join("\n"));
-        let File { snowflake: section } = parsed?;
-        let user = section.user()?;
-        let (database, schema) = section.database.zip(section.schema).ok_or(ConfigError(
-            "set snowflake.database and snowflake.schema, such as SC_DB and SC_SCHEMA".into(),
-        ))?;
-        Ok(Self { database, schema, user, role: section.role, warehouse: section.warehouse })
+        load_sections(path, &["snowflake"], &LOGIN_KEYS, |file: File, _| {
+            let (user, (database, schema)) = (file.snowflake.user()?, file.database_and_schema()?);
+            let Section { role, warehouse, .. } = file.snowflake;
+            Ok(Self { database, schema, user, role, warehouse })
+        })
     }
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use serde::Deserialize;
 
-use super::kafka_only::load_sections;
+use super::partial::load_sections;
 use super::{ConfigError, Name, Object, Snowflake, Target, require, snowflake};
 
 pub(crate) struct SnowflakeOnly {
@@ -15,19 +15,23 @@ pub(crate) struct SnowflakeOnly {
 }
 
 #[derive(Deserialize)]
-struct File {
-    snowflake: snowflake::Section,
+pub(super) struct File {
+    pub snowflake: snowflake::Section,
+}
+
+impl File {
+    pub fn database_and_schema(&self) -> Result<(Name, Name), ConfigError> {
+        self.snowflake.database.clone().zip(self.snowflake.schema.clone()).ok_or(ConfigError(
+            "set snowflake.database and snowflake.schema, such as SC_DB and SC_SCHEMA".into(),
+        ))
+    }
 }
 
 impl SnowflakeOnly {
     pub fn load(path: &Path) -> Result<Self, ConfigError> {
-        load_sections(path, &["snowflake"], |File { snowflake: section }, folder| {
-            let (database, schema) =
-                section.database.clone().zip(section.schema.clone()).ok_or(ConfigError(
-                    "set snowflake.database and snowflake.schema, such as SC_DB and SC_SCHEMA"
-                        .into(),
-                ))?;
-            Ok(Self { snowflake: Snowflake::new(section, folder)?, database, schema })
+        load_sections(path, &["snowflake"], &[], |file: File, folder| {
+            let (database, schema) = file.database_and_schema()?;
+            Ok(Self { snowflake: Snowflake::new(file.snowflake, folder)?, database, schema })
         })
     }
 

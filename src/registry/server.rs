@@ -7,11 +7,12 @@ use reqwest::{RequestBuilder, StatusCode};
 use secrecy::ExposeSecret;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use url::{Host, Url};
+use url::Url;
 
 use super::tls;
 use crate::config::registry::{self, Login};
 use crate::config::{self, MIB};
+use crate::https::{USER_AGENT, is_loopback, is_token, root_cause};
 
 /// For one reply, and for one schema with all of its references.
 pub(super) const MAX_MIB: usize = 16;
@@ -42,7 +43,7 @@ pub(super) struct Server {
 impl Server {
     pub fn new(server: &registry::Server, settings: &config::Registry) -> Result<Self, String> {
         let mut http = reqwest::Client::builder()
-            .user_agent(concat!("sinkd/", env!("CARGO_PKG_VERSION")))
+            .user_agent(USER_AGENT)
             // Following one could hand the credentials to another host.
             .redirect(reqwest::redirect::Policy::none())
             .timeout(settings.timeout)
@@ -54,7 +55,7 @@ impl Server {
             format!(
                 "cannot set up TLS for the registry ({}); install CA certificates or set \
                  registry.ca_file, and check that registry.key_file is the key of cert_file",
-                root_cause(error)
+                root_cause(&error.without_url())
             )
         })?;
         let registry::Server { url, login } = server.clone();
@@ -107,7 +108,7 @@ impl Server {
         };
         let token = token.trim();
         let token = token.strip_prefix("Bearer ").unwrap_or(token);
-        if token.is_empty() || !token.bytes().all(|byte| byte.is_ascii_graphic()) {
+        if !is_token(token) {
             return Err(format!("registry.{key} must hold one token, and nothing else"));
         }
         Ok(request.bearer_auth(token))
@@ -146,7 +147,7 @@ impl Server {
             let time = humantime::format_duration(self.timeout);
             return format!("did not answer in {time}; check the network, or registry.timeout");
         }
-        let cause = root_cause(error);
+        let cause = root_cause(&error.without_url());
         let advice = if cause.contains("invalid peer certificate") {
             "check registry.ca_file, and that the certificate names this host"
         } else if cause.contains("fatal alert") {
@@ -158,18 +159,5 @@ impl Server {
             "check registry.url, HTTP_PROXY and NO_PROXY"
         };
         format!("cannot be reached ({cause}); {advice}")
-    }
-}
-
-fn root_cause(error: reqwest::Error) -> String {
-    anyhow::Error::from(error.without_url()).root_cause().to_string()
-}
-
-fn is_loopback(url: &Url) -> bool {
-    match url.host() {
-        Some(Host::Domain(name)) => name == "localhost",
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        None => false,
     }
 }

@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use reqwest::{Certificate, Response};
 use serde_json::Value;
-use url::{Host, Url};
+use url::Url;
 
 use crate::config::{self, ConfigError, MIB};
+use crate::https::{USER_AGENT, is_loopback};
 
 const SERVICE_ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 /// A stream that is silent for this long may be dead without a sign, so it is opened again.
@@ -95,7 +96,7 @@ impl Api {
         }
 
         let mut http = reqwest::Client::builder()
-            .user_agent(concat!("sinkd/", env!("CARGO_PKG_VERSION")))
+            .user_agent(USER_AGENT)
             .redirect(reqwest::redirect::Policy::none())
             .connect_timeout(Duration::from_secs(10))
             .read_timeout(SILENCE_MAX)
@@ -182,13 +183,4 @@ fn server(given: Option<&str>) -> Result<Url, ConfigError> {
     Url::parse(&text).ok().filter(is_safe).ok_or(ConfigError(
         "--api-server: give an https:// URL, or an http:// one on this machine".into(),
     ))
-}
-
-fn is_loopback(url: &Url) -> bool {
-    match url.host() {
-        Some(Host::Domain(name)) => name == "localhost",
-        Some(Host::Ipv4(address)) => address.is_loopback(),
-        Some(Host::Ipv6(address)) => address.is_loopback(),
-        None => false,
-    }
 }
