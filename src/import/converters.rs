@@ -150,14 +150,15 @@ impl Converter {
     }
 }
 
+/// Returns the values' format.
 pub(super) fn translate(
     version: Connector,
     has_columns: bool,
     connector: &mut Keys,
     worker: &mut Keys,
     draft: &mut Draft,
-) {
-    let mut registries = Vec::new();
+) -> Option<Format> {
+    let (mut registries, mut values) = (Vec::new(), None);
     for (key, setting) in [("value.converter", "format"), ("key.converter", "key_format")] {
         let Some(mut converter) = Converter::take(key, connector, worker, draft) else {
             if setting == "format" {
@@ -172,6 +173,7 @@ pub(super) fn translate(
         draft.set(Defaults, setting, format.to_string());
         if setting == "format" {
             judge_values(&converter.class, format, has_columns, draft);
+            values = Some(format);
         }
         if format.needs_registry() {
             registries.push(converter.settings.take_if(registry::is_for_access));
@@ -180,6 +182,7 @@ pub(super) fn translate(
     }
     registry::translate(registries, draft);
     headers(version, connector, worker, draft);
+    values
 }
 
 fn judge_values(class: &Setting, format: Format, has_columns: bool, draft: &mut Draft) {

@@ -55,9 +55,9 @@ pub(crate) fn translate(mut keys: Keys, worker: Option<Keys>) -> Result<Imported
     buffers::translate(version, &mut keys, draft);
     snowflake::translate(&mut keys, draft);
     let has_columns = rows::translate(version, &mut keys, draft);
-    converters::translate(version, has_columns, &mut keys, &mut worker, draft);
+    let values = converters::translate(version, has_columns, &mut keys, &mut worker, draft);
     tables::translate(version, &mut keys, draft);
-    transforms::translate(&mut keys, draft);
+    transforms::translate(values, has_dead_letters, &mut keys, draft);
     leftovers::report(keys, worker, draft);
     finish(version, std::mem::take(draft))
 }

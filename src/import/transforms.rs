@@ -6,11 +6,16 @@ use super::document::{Section, Value};
 use super::draft::{Draft, items};
 use super::java_regex;
 use super::keys::Keys;
-use crate::config::Transform;
+use crate::config::{Format, Transform};
 
 type Settings = Vec<(String, String)>;
 
-pub(super) fn translate(keys: &mut Keys, draft: &mut Draft) {
+pub(super) fn translate(
+    values: Option<Format>,
+    has_dead_letters: bool,
+    keys: &mut Keys,
+    draft: &mut Draft,
+) {
     let mut predicates = HashMap::new();
     for (alias, own) in listed("predicates", keys, draft) {
         predicates.insert(alias, settings(own, draft));
@@ -26,14 +31,8 @@ pub(super) fn translate(keys: &mut Keys, draft: &mut Draft) {
         if let Err(why) = check(&own, predicate) {
             draft.refuse(&label, why);
         }
-        let has = |wanted: fn(&str, &str) -> bool| own.iter().any(|(key, text)| wanted(key, text));
-        if has(|key, class| key == "type" && class.ends_with("ExtractNewRecordState"))
-            && !has(|key, _| key.starts_with("delete.") || key == "drop.tombstones")
-        {
-            draft.warn(format!(
-                "{label} makes a tombstone of each delete, as Debezium 3.2 and later do. Earlier \
-                 versions dropped deletes; for that, add \"delete.tombstone.handling.mode\" = \"drop\""
-            ));
+        for surprise in surprises(&own, predicate.is_some(), values, has_dead_letters) {
+            draft.warn(format!("{label} {surprise}"));
         }
         for (key, text) in own {
             draft.set(section, &key, text);
@@ -42,6 +41,41 @@ pub(super) fn translate(keys: &mut Keys, draft: &mut Draft) {
             draft.set(section, "predicate", Value::Table(predicate.clone()));
         }
     }
+}
+
+/// What someone who knows this transform from Connect may not expect.
+fn surprises(
+    own: &Settings,
+    has_predicate: bool,
+    values: Option<Format>,
+    has_dead_letters: bool,
+) -> impl Iterator<Item = &'static str> {
+    let is = |name| own.iter().any(|(key, class)| key == "type" && class.contains(name));
+    let settles_deletes =
+        own.iter().any(|(key, _)| key.starts_with("delete.") || key == "drop.tombstones");
+    let unwraps = is("ExtractNewRecordState");
+    let cases = [
+        (
+            unwraps && !settles_deletes,
+            "makes a tombstone of each delete, as Debezium 3.2 and later do. Earlier versions \
+             dropped deletes; for that, add \"delete.tombstone.handling.mode\" = \"drop\"",
+        ),
+        (
+            unwraps && values == Some(Format::Json),
+            "did nothing in Connect, as these events have no schema, and sinkd unwraps them. If \
+             the tables have `before`, `after` and `op`, remove it to keep them so",
+        ),
+        (
+            is("MaskField") && has_dead_letters,
+            "does not mask dead letters, which hold each record's original bytes",
+        ),
+        (
+            (is("MaskField$Value") || is("ValueToKey")) && !has_predicate,
+            "fails on a tombstone, as in Connect, even if tombstones are skipped. If the topics \
+             have any, add predicate = { type = \"RecordIsTombstone\" } and negate = true",
+        ),
+    ];
+    cases.into_iter().filter_map(|(applies, surprise)| applies.then_some(surprise))
 }
 
 fn check(own: &Settings, predicate: Option<&Settings>) -> Result<(), String> {

@@ -278,3 +278,29 @@ fn settings_that_choose_another_schema_are_refused() {
     refuses(&format!("{avro}\nvalue.converter.context.name.strategy=x.Y"), "/contexts/.NAME");
     refuses(&format!("{avro}\nvalue.converter.use.latest.with.metadata=major=1"), "written with");
 }
+
+#[test]
+fn transforms_that_may_surprise_are_warned_of() {
+    let unwrap = "transforms.x.type=io.debezium.transforms.ExtractNewRecordState\n";
+    let mask = "transforms.x.type=org.apache.kafka.connect.transforms.MaskField$Value
+                transforms.x.fields=ssn\n";
+    let with_schemas = "value.converter.schemas.enable=true\n";
+    let guarded = "predicates=p
+        predicates.p.type=org.apache.kafka.connect.transforms.predicates.RecordIsTombstone
+        transforms.x.predicate=p
+        transforms.x.negate=true\n";
+    let dead_letters = "errors.tolerance=all\nerrors.deadletterqueue.topic.name=bad\n";
+    for (lines, expected) in [
+        (vec![unwrap], vec!["makes a tombstone", "did nothing in"]),
+        (vec![unwrap, with_schemas], vec!["makes a tombstone"]),
+        (vec![unwrap, with_schemas, "transforms.x.delete.handling.mode=drop"], vec![]),
+        (vec![mask], vec!["fails on a"]),
+        (vec![mask, guarded], vec![]),
+        (vec![mask, guarded, dead_letters], vec!["does not mask"]),
+    ] {
+        let remarks = gives(&format!("transforms=x\n{}", lines.concat()), "", "").remarks;
+        let warnings = remarks.iter().filter_map(|it| it.strip_prefix("warning: transforms.x "));
+        let starts = warnings.map(|it| Vec::from_iter(it.split(' ').take(3)).join(" "));
+        assert_eq!(Vec::from_iter(starts), expected, "{lines:?}");
+    }
+}
