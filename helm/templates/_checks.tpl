@@ -3,6 +3,7 @@
 {{- include "sinkd.checks.settings" (dict "table" .Values.config "path" "config") -}}
 {{- include "sinkd.checks.environment" . -}}
 {{- include "sinkd.checks.image" . -}}
+{{- include "sinkd.checks.destinations" . -}}
 {{- if .Values.sink.enabled -}}
   {{- include "sinkd.checks.assignor" . -}}
 {{- else if not (or .Values.loadgen.enabled .Values.monitor.enabled) -}}
@@ -26,9 +27,22 @@
     {{- end -}}
   {{- else if and $value (eq $path "config.kafka.client.group.instance.id") -}}
     {{- fail "pods would fence each other with one group.instance.id; remove it and set staticMembership" -}}
+  {{- else if and (regexMatch "(url|endpoint|proxy)$" $path) (regexMatch "(^|//)[^/:]*:[^/]*@" (regexReplaceAll "\\$\\{[^}]*\\}@" (toString $value) "")) -}}
+    {{- fail (printf "the password in %s would be readable in a ConfigMap; list a Secret under `secrets` and write ${file:/secrets/NAME/KEY}" $path) -}}
   {{- else if and $value $isSecret (not (regexMatch "^\\$\\{(env|file):[^}]+\\}$" (toString $value))) -}}
     {{- fail (printf "%s would be readable in a ConfigMap; list a Secret under `secrets` and write ${file:/secrets/NAME/KEY}" $path) -}}
   {{- end -}}
+{{- end -}}
+{{- end -}}
+
+{{- define "sinkd.checks.destinations" -}}
+{{- $benchmarks := or .Values.monitor.enabled (and .Values.loadgen.enabled (eq .Values.loadgen.to "snowflake")) -}}
+{{- if and $benchmarks (not (hasKey .Values.config "snowflake")) -}}
+  {{- fail "the monitor and loadgen.to=snowflake need config.snowflake" -}}
+{{- end -}}
+{{- $url := dig "url" "" (.Values.config.lake | default dict) | toString | trim | lower -}}
+{{- if and (hasPrefix "file:" $url) (not .Values.extraVolumeMounts) -}}
+  {{- fail "config.lake.url is a folder, which a pod would lose; mount one that all pods share, with extraVolumes and extraVolumeMounts" -}}
 {{- end -}}
 {{- end -}}
 

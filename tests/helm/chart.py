@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 from processes import ROOT, run
 
 CHART = str(ROOT / "helm")
-EXAMPLE = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/deploying.md").read_text(), re.DOTALL)[0]
+EXAMPLE, LAKE_EXAMPLE = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/deploying.md").read_text(), re.DOTALL)
 MONITORED = {
     "serviceMonitor": {"enabled": True, "labels": {"release": "prometheus"}},
     "prometheusRule": {"enabled": True},

@@ -6,7 +6,7 @@ import tomllib
 import unittest
 from typing import Any
 
-from chart import CHART, MONITORED, helm
+from chart import CHART, LAKE_EXAMPLE, MONITORED, helm
 from processes import ROOT
 
 
@@ -109,10 +109,27 @@ class Values(unittest.TestCase):
             with self.subTest(values), self.assertRaisesRegex(AssertionError, f"(?s)Error: .*{advice}"):
                 render(values)
 
+    def test_a_lake_needs_no_snowflake_but_the_benchmark_does(self) -> None:
+        manifest = helm("template", "sales", CHART, values=MONITORED, base=LAKE_EXAMPLE)
+        self.assertIn('url = "s3://bucket/raw"', manifest)
+        self.assertNotIn("[snowflake]", manifest)
+        for values, advice in [
+            ({"monitor": {"enabled": True}}, "need config.snowflake"),
+            ({"config": {"lake": {"url": "file:///data"}}}, "extraVolumeMounts"),
+        ]:
+            with self.subTest(values), self.assertRaisesRegex(AssertionError, advice):
+                helm("template", "sales", CHART, values=values, base=LAKE_EXAMPLE)
+
+    def test_a_url_may_refer_to_its_password(self) -> None:
+        for url in ("https://u:${file:/secrets/a/b}@host:8081", "https://host:8081/a@b"):
+            self.assertEqual(sink_toml({"config": {"registry": {"url": url}}})["registry"]["url"], url)
+
     def test_a_secret_in_the_config_is_refused_without_being_shown(self) -> None:
         snowflake = [{"config": {"snowflake": {key: "hunter2"}}} for key in ("private_key", "private_key_passphrase")]
         properties = ("sasl.password", "SASL.Password", "sasl.jaas.config", "sasl.oauthbearer.config")
-        for values in [*snowflake, *(kafka(client={key: "hunter2"}) for key in properties)]:
+        urls = [{"config": {"lake": {"endpoint": "u:hunter2@host"}}}]
+        urls += [{"config": {"registry": {"url": "https://u:hunter2@host"}}}]
+        for values in [*snowflake, *urls, *(kafka(client={key: "hunter2"}) for key in properties)]:
             with self.assertRaisesRegex(AssertionError, "readable in a ConfigMap") as refusal:
                 render(values)
             self.assertNotIn("hunter2", str(refusal.exception))
