@@ -36,6 +36,7 @@ struct Cli {
     #[arg(
         long,
         global = true,
+        help_heading = "Logging",
         value_name = "FORMAT",
         default_value = "text",
         env = "SINKD_LOG_FORMAT",
@@ -44,7 +45,13 @@ struct Cli {
     log_format: LogFormat,
 
     /// error, warn, info or debug [default: info for the sink and the emulator, otherwise warn]
-    #[arg(long, global = true, value_name = "LEVEL", env = "SINKD_LOG_LEVEL")]
+    #[arg(
+        long,
+        global = true,
+        help_heading = "Logging",
+        value_name = "LEVEL",
+        env = "SINKD_LOG_LEVEL"
+    )]
     log_level: Option<Level>,
 
     #[command(subcommand)]

@@ -59,6 +59,8 @@ impl Error {
                 Self::Refused("the bucket is in another region; set lake.region".into())
             } else if text.contains("InvalidContentType") {
                 Self::Refused("lake.endpoint does not speak TLS; begin it with http://".into())
+            } else if text.contains("UnknownIssuer") {
+                Self::Failed(format!("{}; give the store's CA in lake.ca_file", tidy(text)))
             } else {
                 Self::Failed(tidy(text))
             };
@@ -68,6 +70,7 @@ impl Error {
         let answer = answer.trim_end_matches('.');
         let advice = match status {
             _ if text.contains("<Code>RequestTimeout<") => return Self::Failed(answer.into()),
+            400 if text.contains("HTTPS") => "lake.endpoint speaks TLS; begin it with https://",
             401 | 403 => {
                 "Check the credentials, which need s3:ListBucket, s3:GetObject and s3:PutObject"
             }
@@ -78,5 +81,24 @@ impl Error {
             _ => "Check lake.region, lake.endpoint and the credentials",
         };
         Self::Refused(format!("{answer}. {advice}"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_mistake_about_tls_names_its_setting() {
+        for (text, advice) in [
+            ("invalid peer certificate: UnknownIssuer", "lake.ca_file"),
+            ("received corrupt message of type InvalidContentType", "begin it with http://"),
+            (
+                "status code: 400 Bad Request: Client sent an HTTP request to an HTTPS server.",
+                "begin it with https://",
+            ),
+        ] {
+            assert!(Error::described_as(text).to_string().ends_with(advice), "{text}");
+        }
     }
 }

@@ -51,9 +51,11 @@ fn options(bucket: &Bucket) -> Result<ClientOptions, ConfigError> {
         .with_allow_http(is_plain)
         .with_no_system_certificates(is_plain)
         .with_timeout(bucket.request_timeout);
-    if let Some(path) = &bucket.ca_file {
-        let failed = |problem: &str| ConfigError(format!("lake.ca_file: {problem}"));
-        let pem = read_text(path).map_err(|problem| failed(&problem))?;
+    let bundle = std::env::var_os("AWS_CA_BUNDLE").filter(|path| !path.is_empty() && !is_plain);
+    let own = bucket.ca_file.clone().map(|path| ("lake.ca_file", path));
+    if let Some((key, path)) = own.or(bundle.map(|path| ("AWS_CA_BUNDLE", path.into()))) {
+        let failed = |problem: &str| ConfigError(format!("{key}: {problem}"));
+        let pem = read_text(&path).map_err(|problem| failed(&problem))?;
         let roots = Certificate::from_pem_bundle(pem.as_bytes()).ok().filter(|it| !it.is_empty());
         for root in roots.ok_or_else(|| failed("it holds no PEM certificate"))? {
             options = options.with_root_certificate(root);

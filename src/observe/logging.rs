@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use tracing::Level;
+use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
@@ -20,7 +21,11 @@ pub(crate) enum LogFormat {
 
 pub(crate) fn start_logging(format: LogFormat, level: Level) {
     // Libraries stay quiet at every level: their debug lines can quote requests.
-    let filter = Targets::new().with_target("sinkd", level).with_default(level.min(Level::WARN));
+    let filter = Targets::new()
+        .with_target("sinkd", level)
+        // It repeats, at each try, what the failed call reports with its advice.
+        .with_target("rustls_platform_verifier", LevelFilter::OFF)
+        .with_default(level.min(Level::WARN));
     let lines = tracing_subscriber::fmt::layer()
         .with_writer(std::io::stderr)
         .with_target(false)

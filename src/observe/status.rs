@@ -210,6 +210,6 @@ impl Status {
         self.logged_in
             .load(Relaxed)
             .then_some(())
-            .ok_or("Snowflake or the lake has not accepted the login yet".into())
+            .ok_or("Snowflake or the lake has not let sinkd in yet; /status says why".into())
     }
 }

@@ -10,7 +10,8 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::support::kafka::{Kafka, free_port};
-use crate::support::sink::{Sink, print_end_of};
+use crate::support::process::print_end_of;
+use crate::support::sink::Sink;
 use crate::support::{Rig, wait_eq, wait_for, wait_until};
 
 /// Every path that has something to read, with `NAME` for the connector and `CLASS` for its plugin.

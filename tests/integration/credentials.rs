@@ -10,24 +10,33 @@ use crate::support::kafka::Kafka;
 use crate::support::{Rig, wait_eq, wait_until};
 
 #[test]
-fn one_token_serves_every_channel_and_is_renewed_before_it_expires() {
-    let mut rig = Rig::with(Kafka::any(), Emulator::start(&["--token-lifetime", "4s", "--tls"]));
-    let topic = rig.named().topic(300);
+fn a_token_is_renewed_before_it_expires() {
+    let mut rig = Rig::with(Kafka::any(), Emulator::start(&["--token-lifetime", "10s"]));
+    let topic = rig.topic(1);
+    let (started, sink, mut end) = (std::time::Instant::now(), rig.start(), 0);
+    wait_until("two renewals", || {
+        rig.kafka.produce(&topic, 0..1, end..end + 1);
+        end += 1;
+        rig.stat("tokens_issued") >= 3
+    });
+    assert!(started.elapsed().as_secs() >= 5, "tokens were renewed long before their time");
+    rig.expect_exactly(&topic, 0..end);
+    assert_eq!(sink.metric("sinkd_retries_total", &["unauthorised"]), Some(0));
+}
+
+#[test]
+fn one_token_serves_every_channel_and_one_replaces_it() {
+    let mut rig = Rig::with(Kafka::any(), Emulator::start(&["--tls"]));
+    let topic = rig.named().set("kafka.client.session.timeout.ms = 60000").topic(300);
     rig.kafka.produce(&topic, 0..300, 0..1);
     let sink = rig.start();
     rig.expect_exactly(&topic, 0..1);
-    let (started, mut end, at_first) = (std::time::Instant::now(), 1, rig.stat("tokens_issued"));
-    wait_until("three renewals", || {
-        rig.kafka.produce(&topic, 0..300, end..end + 1);
-        end += 1;
-        rig.stat("tokens_issued") >= at_first + 3
-    });
-    assert!(rig.stat("tokens_issued") - at_first <= started.elapsed().as_secs() as i64 + 1);
-    assert_eq!(sink.metric("sinkd_retries_total", &["unauthorised"]), Some(0));
+    assert_eq!(rig.stat("tokens_issued"), 1);
 
     rig.emulator.expire_tokens();
-    rig.kafka.produce(&topic, 0..300, end..end + 1);
-    rig.expect_exactly(&topic, 0..end + 1);
+    rig.kafka.produce(&topic, 0..300, 1..2);
+    rig.expect_exactly(&topic, 0..2);
+    assert_eq!(rig.stat("tokens_issued"), 2);
     assert_eq!(sink.metric("sinkd_channel_opens_total", &[]), Some(300));
 }
 

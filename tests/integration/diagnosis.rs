@@ -7,7 +7,8 @@ use rdkafka::producer::Producer;
 use serde_json::{Value, json};
 
 use crate::support::emulator::Emulator;
-use crate::support::kafka::{Kafka, free_port, produce_through, producer};
+use crate::support::kafka::{Kafka, free_port, noisy_record, produce_through, producer};
+use crate::support::process::printed;
 use crate::support::sink::{Sink, sinkd};
 use crate::support::{PATIENCE, Rig, wait_eq, wait_for, wait_until};
 
@@ -33,14 +34,14 @@ fn healthy(mut rig: Rig) -> (Rig, String, Sink) {
     rig.kafka.produce(&topic, 0..1, 0..10);
     let sink = rig.start();
     rig.expect_exactly(&topic, 0..10);
-    assert_eq!(named(&sink, "none")["catch_up_seconds"], 0);
+    wait_eq(json!(0), || named(&sink, "none")["catch_up_seconds"].take());
     (rig, topic, sink)
 }
 
 /// The exit code of `sinkd status`, and all that it printed.
 fn status_command(args: &[&str]) -> (Option<i32>, String) {
     let output = sinkd().arg("status").args(args).output().unwrap();
-    (output.status.code(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
+    printed(&output)
 }
 
 #[test]
@@ -150,14 +151,14 @@ fn late_answers_and_missing_ones_name_a_slow_destination() {
     rig.emulator.clear_faults();
     rig.emulator.fault(json!({"do": "delay", "delay": "2s"}));
     let mut next = 20;
-    wait_until("the latency as evidence", || {
+    let diagnosis = wait_for("the latency as evidence", || {
         rig.kafka.produce(&topic, 0..1, next..next + 1);
         next += 1;
         let diagnosis = sink.status()["diagnosis"].take();
-        diagnosis["cause"] == "destination_slow"
-            && diagnosis["evidence"].to_string().contains("an append took")
+        let has_latency = diagnosis["evidence"].to_string().contains("an append took");
+        (diagnosis["cause"] == "destination_slow" && has_latency).then_some(diagnosis)
     });
-    assert_eq!(named(&sink, "destination_slow")["setting"], Value::Null);
+    assert_eq!(diagnosis["setting"], Value::Null);
 }
 
 #[test]
@@ -195,11 +196,15 @@ fn a_held_partition_is_named_with_its_reason() {
 fn a_budget_too_small_for_the_round_trip_names_memory() {
     let mut rig = Rig::with(Kafka::real(), Emulator::start(&["--discard"]));
     let topic = rig.set("buffer.memory = '32MiB'").topic(1);
-    rig.emulator.fault(json!({"do": "delay", "delay": "600ms"}));
-    // Requests count at their compressed size.
-    let noise = || String::from_iter(std::iter::repeat_with(fastrand::alphanumeric).take(20_000));
-    rig.kafka.produce_with(&topic, 0..1, 0..5000, |_| json!({"TEXT": noise()}).to_string());
-    let diagnosis = named(&rig.start(), "memory");
+    rig.emulator.fault(json!({"do": "delay", "delay": "400ms"}));
+    let (sink, writer) = (rig.start(), producer(&rig.kafka.address, &[]));
+    let diagnosis = wait_for("memory to be named", || {
+        let mut status = sink.status();
+        if status["lag"]["unread"].as_i64() < Some(1500) {
+            produce_through(&writer, &topic, 0..1, 0..500, |_| noisy_record());
+        }
+        Some(status["diagnosis"].take()).filter(|diagnosis| diagnosis["cause"] == "memory")
+    });
     assert_says(&diagnosis, "evidence", "waited for memory");
     assert_eq!(diagnosis["setting"], "buffer.memory");
 }

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use crate::offsets::{BAD, GOOD, deliver, run};
 use crate::support::census::{Census, Faults, lake_files, rows_in};
 use crate::support::kafka::Kafka;
+use crate::support::process::printed;
 use crate::support::s3::{KEY_ID, S3, SECRET, tool};
 use crate::support::sink::{Sink, sinkd};
 use crate::support::{Rig, wait_eq, wait_until};
@@ -171,6 +172,36 @@ fn a_bad_record_rolls_the_file_before_it_and_skipped_ones_leave_no_gap() {
     deliver(&rig, &topic, 4);
     assert_eq!(starts(&folder), [0, 1, 3]);
     expect_once(&folder, 1, [0, 3].into_iter());
+}
+
+#[test]
+fn check_warns_of_another_pipelines_files_and_names_enough_memory() {
+    let (mut rig, topic, _) = lake(Kafka::any(), 1);
+    rig.kafka.produce(&topic, 0..1, 0..10);
+    deliver(&rig, &topic, 10);
+    run(&rig, "check").expect(0, r#""352MiB" would be enough"#);
+    let (_, output) = rig.set("buffer.memory = '352MiB'").check();
+    assert!(!output.contains("roll early") && !output.contains("another pipeline"), "{output}");
+    run(rig.set("name = 'other'"), "check").expect(0, "give this one its own lake.url");
+}
+
+#[test]
+#[ignore = "needs MinIO"]
+fn a_store_behind_a_private_ca_takes_files_once_that_is_named() {
+    let (mut rig, topic, _) = lake(Kafka::any(), 1);
+    let (s3, ca) = S3::start_with_tls();
+    let (code, output) = rig.set(&s3.settings()).check();
+    assert!(code == Some(1) && output.contains("give the store's CA in lake.ca_file"), "{output}");
+    assert_eq!(output.matches("UnknownIssuer").count(), 1, "{output}");
+
+    let mut check = sinkd();
+    check.env("AWS_CA_BUNDLE", &ca).args(["check", "--config"]).arg(rig.write_config());
+    let (code, output) = printed(&check.output().unwrap());
+    assert_eq!(code, Some(0), "{output}");
+
+    rig.set(&format!("lake.ca_file = {ca:?}")).kafka.produce(&topic, 0..1, 0..10);
+    deliver(&rig, &topic, 10);
+    expect_once(&s3.download(), 1, 0..10);
 }
 
 #[test]

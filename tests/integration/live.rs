@@ -1,10 +1,11 @@
 //! `sinkd check --live`, against an emulator that answers as sinkd assumes, and the other way.
 
-use std::process::{Command, Output, Stdio};
+use std::process::{Command, Stdio};
 
 use serde_json::{Value, json};
 
 use crate::support::emulator::Emulator;
+use crate::support::process::{printed, signal};
 use crate::support::sink::sinkd;
 use crate::support::wait_until;
 
@@ -25,10 +26,6 @@ fn live(emulator: &Emulator) -> Command {
     let mut command = sinkd();
     command.args(["check", "--live", "--config"]).arg(path);
     command
-}
-
-fn printed(output: Output) -> (Option<i32>, String) {
-    (output.status.code(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
 }
 
 fn tables(emulator: &Emulator) -> Vec<Value> {
@@ -113,7 +110,7 @@ fn subject(line: &str) -> &str {
 #[test]
 fn every_probe_passes_and_nothing_is_left() {
     let emulator = emulator();
-    let (code, output) = printed(live(&emulator).output().unwrap());
+    let (code, output) = printed(&live(&emulator).output().unwrap());
     assert_eq!(code, Some(0), "{output}");
     let (first, rest) = output.split_once('\n').unwrap();
     assert!(first.starts_with("warn") && first.contains("emulator"), "{output}");
@@ -150,8 +147,10 @@ fn each_probe_notices_the_other_answer() {
             // Only a probe that waits in vain needs the wait cut short.
             let waits = ["no commit", "counts no", "not show", "not in it"];
             let waits = waits.iter().any(|text| lines[0].contains(text));
-            let wait = ["--wait", if waits { "1s" } else { "45s" }];
-            let (code, output) = printed(live(&emulator).args(wait).output().unwrap());
+            // Where there is a second line, it needs a commit to come in time.
+            let short = if lines.len() == 1 { "1s" } else { "10s" };
+            let wait = ["--wait", if waits { short } else { "45s" }];
+            let (code, output) = printed(&live(&emulator).args(wait).output().unwrap());
             for expected in lines {
                 assert!(
                     output.lines().any(|line| line.starts_with(expected)),
@@ -175,9 +174,8 @@ fn ctrl_c_drops_the_scratch_tables() {
     let child = live(&emulator).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
     wait_until("an append", || emulator.stats()["held"] != 0);
     assert_eq!(tables(&emulator).len(), 3);
-    // SAFETY: the child has not been waited for, so the id is still its own.
-    assert_eq!(unsafe { libc::kill(child.id() as i32, libc::SIGINT) }, 0);
-    let (code, output) = printed(child.wait_with_output().unwrap());
+    signal(&child, libc::SIGINT);
+    let (code, output) = printed(&child.wait_with_output().unwrap());
     assert!(code == Some(1) && output.contains("interrupted"), "{output}");
     assert_eq!(tables(&emulator), ["USERS_OWN"]);
 }
@@ -192,7 +190,7 @@ fn a_refused_statement_says_what_to_do() {
     ] {
         emulator.clear_faults();
         emulator.fault(json!({"on": "sql", "statement": statement, "do": "status", "status": 422}));
-        let (code, output) = printed(live(&emulator).output().unwrap());
+        let (code, output) = printed(&live(&emulator).output().unwrap());
         assert!(code == Some(1) && output.contains(advice), "{output}");
     }
 }

@@ -5,7 +5,7 @@ mod snowflake;
 use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
+use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use rdkafka::consumer::Consumer;
@@ -16,7 +16,8 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 use crate::support::kafka::{Kafka, list};
-use crate::support::sink::{print_end_of, sinkd};
+use crate::support::process::{Process, print_end_of};
+use crate::support::sink::sinkd;
 use crate::support::{wait_for, wait_until};
 
 /// Settings whose first topic is not first by name, and whose Snowflake key can't be had.
@@ -75,21 +76,19 @@ impl Site {
 }
 
 struct Run {
-    child: Child,
+    process: Process,
     out: PathBuf,
-    log: PathBuf,
 }
 
 impl Run {
     fn spawn(dir: &Path, command: &mut Command) -> Self {
         let out = dir.join(format!("{:08x}", fastrand::u32(..)));
-        let log = out.with_extension("log");
-        command.stdout(File::create(&out).unwrap()).stderr(File::create(&log).unwrap());
-        Self { child: command.spawn().unwrap(), out, log }
+        command.stdout(File::create(&out).unwrap());
+        Self { process: Process::spawn(command, out.with_extension("log")), out }
     }
 
     fn log(&self) -> String {
-        fs::read_to_string(&self.log).unwrap()
+        self.process.log()
     }
 
     fn lines(&self) -> Vec<Value> {
@@ -105,7 +104,7 @@ impl Run {
 
     #[track_caller]
     fn wait_for_log(&self, text: &str) {
-        wait_until(text, || self.log().contains(text));
+        self.process.wait_for_log(text);
     }
 
     #[track_caller]
@@ -114,16 +113,14 @@ impl Run {
     }
 
     fn signal(&mut self, signal: i32) -> &mut Self {
-        // SAFETY: the child has not been waited for, so the id is still its own.
-        assert_eq!(unsafe { libc::kill(self.child.id() as i32, signal) }, 0);
+        self.process.signal(signal);
         self
     }
 
     /// Expects this exit code, and a last line that sums up the others.
     #[track_caller]
     fn summary(&mut self, code: i32) -> Value {
-        let status = wait_for("loadgen to exit", || self.child.try_wait().unwrap());
-        assert_eq!(status.code(), Some(code));
+        assert_eq!(self.process.wait_for_exit(), Some(code));
         let summary = self.lines().pop().unwrap();
         assert_eq!(summary["type"], "summary");
         for field in ["rows", "bytes", "compressed_bytes", "errors", "retries"] {
@@ -135,10 +132,7 @@ impl Run {
 
 impl Drop for Run {
     fn drop(&mut self) {
-        let _ = self.child.kill();
-        let _ = self.child.wait();
         if std::thread::panicking() {
-            print_end_of("loadgen's log", &self.log);
             print_end_of("loadgen's output", &self.out);
         }
     }
@@ -311,10 +305,10 @@ fn a_closed_stdout_stops_it_cleanly() {
     let kafka = Kafka::mock();
     let site = Site::with_topic(&kafka, 1);
     let mut command = site.command("--target-bps 1000");
-    let mut child = command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
-    drop(child.stdout.take());
-    let mut run = Run { child, out: PathBuf::new(), log: PathBuf::new() };
-    assert!(wait_for("loadgen to exit", || run.child.try_wait().unwrap()).success());
+    let log = tempfile::NamedTempFile::new().unwrap();
+    let mut process = Process::spawn(command.stdout(Stdio::piped()), log.path().into());
+    drop(process.child.stdout.take());
+    assert_eq!(process.wait_for_exit(), Some(0));
 }
 
 #[test]

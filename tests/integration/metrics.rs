@@ -3,7 +3,7 @@
 use rdkafka::producer::BaseRecord;
 use serde_json::json;
 
-use crate::support::kafka::Kafka;
+use crate::support::kafka::{Kafka, noisy_record};
 use crate::support::sink::Sink;
 use crate::support::{Rig, wait_eq, wait_until};
 
@@ -67,8 +67,7 @@ fn a_paused_partition_s_lag_keeps_rising() {
     let mut rig = Rig::new(Kafka::real());
     let topic = rig.set("buffer.memory = '32MiB'").topic(1);
     rig.emulator.fault(json!({"do": "hold"}));
-    let record = json!({"TEXT": "x".repeat(20_000)}).to_string();
-    rig.kafka.produce_with(&topic, 0..1, 0..400, |_| record.clone());
+    rig.kafka.produce_with(&topic, 0..1, 0..400, |_| noisy_record());
     let sink = rig.start();
     wait_until("a pause", || sink.metric("sinkd_pauses_total", &[]) > Some(0));
     rig.kafka.produce(&topic, 0..1, 400..900);

@@ -7,15 +7,16 @@ use std::fs::{self, File};
 use std::io::Write;
 use std::ops::Range;
 use std::path::PathBuf;
-use std::process::{Child, Stdio};
+use std::process::Stdio;
 
 use jiff::Timestamp;
 use reqwest::Method;
 use serde_json::{Value, json};
 
 use crate::support::emulator::Emulator;
-use crate::support::sink::{print_end_of, sinkd};
-use crate::support::{wait_eq, wait_for, wait_until};
+use crate::support::process::Process;
+use crate::support::sink::sinkd;
+use crate::support::{wait_eq, wait_for};
 
 /// 2020-01-01T00:00:00Z. The tests' times are seconds from here.
 const BEGAN: i64 = 1_577_836_800;
@@ -97,7 +98,6 @@ impl Site {
 
     fn start(&self, arguments: &str) -> Monitor {
         let out = self.path(&format!("{:08x}", fastrand::u32(..)));
-        let log = out.with_extension("log");
         let mut command = sinkd();
         command
             .current_dir(self.emulator.dir())
@@ -105,9 +105,8 @@ impl Site {
             .args(["monitor", "--config", "sink.toml"])
             .args(arguments.split_whitespace())
             .stdin(Stdio::piped())
-            .stdout(File::create(&out).unwrap())
-            .stderr(File::create(&log).unwrap());
-        Monitor { child: command.spawn().unwrap(), out, log }
+            .stdout(File::create(&out).unwrap());
+        Monitor { process: Process::spawn(&mut command, out.with_extension("log")), out }
     }
 
     #[track_caller]
@@ -129,9 +128,8 @@ impl Site {
 }
 
 struct Monitor {
-    child: Child,
+    process: Process,
     out: PathBuf,
-    log: PathBuf,
 }
 
 struct Ended {
@@ -141,45 +139,32 @@ struct Ended {
 
 impl Monitor {
     fn feed(&mut self, text: &str) {
-        self.child.stdin.as_mut().unwrap().write_all(text.as_bytes()).unwrap();
+        self.process.child.stdin.as_mut().unwrap().write_all(text.as_bytes()).unwrap();
     }
 
     #[track_caller]
     fn wait_for_log(&self, text: &str) {
-        wait_until(text, || fs::read_to_string(&self.log).unwrap().contains(text));
+        self.process.wait_for_log(text);
     }
 
     /// Closes its standard input, and expects this exit code.
     #[track_caller]
     fn end(mut self, code: i32) -> Ended {
-        self.child.stdin.take();
-        let status = wait_for("the monitor to exit", || self.child.try_wait().unwrap());
-        assert_eq!(status.code(), Some(code));
+        self.process.child.stdin.take();
+        assert_eq!(self.process.wait_for_exit(), Some(code));
         let out = fs::read_to_string(&self.out).unwrap();
         let printed = out.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
-        Ended { printed, log: fs::read_to_string(&self.log).unwrap() }
+        Ended { printed, log: self.process.log() }
     }
 
     fn signal(&self) {
-        // SAFETY: the child has not been waited for, so the id is still its own.
-        assert_eq!(unsafe { libc::kill(self.child.id() as i32, libc::SIGTERM) }, 0);
+        self.process.signal(libc::SIGTERM);
     }
 
     #[track_caller]
     fn stop(self) -> Ended {
         self.signal();
         self.end(0)
-    }
-}
-
-/// Dropping it is `kill -9`.
-impl Drop for Monitor {
-    fn drop(&mut self) {
-        let _ = self.child.kill();
-        let _ = self.child.wait();
-        if std::thread::panicking() {
-            print_end_of("the monitor's log", &self.log);
-        }
     }
 }
 

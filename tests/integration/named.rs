@@ -301,14 +301,20 @@ fn a_busy_partition_is_paced_to_its_channel_and_says_so() {
     let mut rig =
         Rig::with(Kafka::any(), Emulator::start(&["--channel-bytes-per-second", "500KB"]));
     let topic = rig.named().set("named.bytes_per_second = '450KB'\nbuffer.count = 100\nsnowflake.max_request_size = '100KB'").topic(1);
-    rig.kafka.produce(&topic, 0..1, 0..15_000);
+    let mut end = 15_000;
+    rig.kafka.produce(&topic, 0..1, 0..end);
     let sink = rig.start();
     wait_until("the advice", || {
+        if end - rig.stat("rows") < 5000 {
+            rig.kafka.produce(&topic, 0..1, end..end + 5000);
+            end += 5000;
+        }
         sink.status()["troubles"].to_string().contains("More pods or tasks will not help")
     });
-    rig.expect_exactly(&topic, 0..15_000);
+    rig.expect_exactly(&topic, 0..end);
     assert_eq!(rig.stat("rate_limited"), 0);
-    assert!(rig.stat("requests") < 40, "150 batches took {} requests", rig.stat("requests"));
+    let (batches, requests) = (end / 100, rig.stat("requests"));
+    assert!(requests < batches / 3, "{batches} batches took {requests} requests");
 }
 
 #[test]

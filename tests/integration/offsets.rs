@@ -5,6 +5,7 @@ use std::process::{Command, Output, Stdio};
 use serde_json::{Value, json};
 
 use crate::support::kafka::Kafka;
+use crate::support::process::{printed, signal};
 use crate::support::sink::sinkd;
 use crate::support::{Rig, wait_eq};
 
@@ -18,8 +19,8 @@ impl Ran {
     /// `text` may be on either stream.
     #[track_caller]
     pub fn expect(&self, code: i32, text: &str) -> &Self {
-        let printed = String::from_utf8([&*self.0.stdout, &self.0.stderr].concat()).unwrap();
-        assert_eq!(self.0.status.code(), Some(code), "{printed}");
+        let (ended, printed) = printed(&self.0);
+        assert_eq!(ended, Some(code), "{printed}");
         assert!(printed.contains(text), "{text:?} is not in:\n{printed}");
         assert!(!printed.contains("example.com"), "a record was printed:\n{printed}");
         self
@@ -65,10 +66,11 @@ pub fn produce_hourly(rig: &Rig, topic: &str) -> impl Fn(i64) -> jiff::Timestamp
 fn show_counts_lag_from_the_token_and_gives_kafkas_side_when_snowflake_is_away() {
     let mut rig = Rig::new(Kafka::any());
     let topic = rig.named().set("kafka.commit_interval = '1h'").topic(2);
-    rig.kafka.produce(&topic, 0..1, 0..10);
     let sink = rig.start();
-    wait_eq(json!(10), || sink.partition(&topic, 0)["offsets"]["durable"].take());
+    // A partition that starts makes a commit for all.
     wait_eq(2, || sink.count_in_state("running"));
+    rig.kafka.produce(&topic, 0..1, 0..10);
+    wait_eq(json!(10), || sink.partition(&topic, 0)["offsets"]["durable"].take());
     drop(sink);
     rig.kafka.produce(&topic, 0..1, 10..25);
 
@@ -271,8 +273,7 @@ fn a_replay_that_is_stopped_says_where_to_go_on_and_never_passes_the_sink() {
     let mut replay = command(&rig, "offsets replay --from 0");
     let replay = replay.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
     wait_eq((true, true), || (rig.stat("held") > 0, !rig.landed(&topic).is_empty()));
-    // SAFETY: the child has not been waited for, so the id is still its own.
-    assert_eq!(unsafe { libc::kill(replay.id() as i32, libc::SIGINT) }, 0);
+    signal(&replay, libc::SIGINT);
     let stopped = Ran(replay.wait_with_output().unwrap());
     stopped.expect(1, "stopped by a signal").expect(1, "offsets 400-409 are not delivered yet");
 

@@ -10,6 +10,7 @@ use rdkafka::producer::BaseRecord;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
+use crate::rebalancing::ASSIGNORS;
 use crate::support::emulator::Emulator;
 use crate::support::kafka::{Kafka, free_port, producer, send};
 use crate::support::sink::{Sink, sinkd};
@@ -252,7 +253,6 @@ fn predicted_hands(plan: &Value, assignor: &str) -> (Hands, bool) {
 
 /// Starts a group of two pods for each assignor. Returns the predicted partitions of each task.
 fn check_assignors(topics: &[i32], tasks_per_pod: usize) -> Vec<Vec<usize>> {
-    const ASSIGNORS: [&str; 5] = ["range", "roundrobin", "sticky", "cooperative", "uniform"];
     let pipeline = Pipeline::new(Kafka::real(), topics);
     let config = |assignor| {
         pipeline.config(&format!("kafka.assignor = '{assignor}'\nkafka.tasks = {tasks_per_pod}"))
@@ -387,7 +387,7 @@ fn check_threshold(reason: &str, buffer: &str, partitions: i32, rate: f64, value
     let pipeline = Pipeline::new(Kafka::any(), &[partitions]);
     let config = pipeline.config(&format!("buffer = {{ {buffer} }}"));
     let (plan, observed) = pipeline.with_traffic(rate, value_bytes, || {
-        (plan(&config, "--window 2s --latency 10ms"), observe(&config, partitions, reason))
+        (plan(&config, "--window 6s --latency 10ms"), observe(&config, partitions, reason))
     });
     assert_eq!(plan["flushing"]["threshold"], reason);
     let check = |what, predicted, measured, tolerance| {

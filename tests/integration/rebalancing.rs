@@ -125,14 +125,14 @@ fn a_commit_that_meets_a_rebalance_is_counted_and_retried() {
 fn an_outage_evicts_nobody_and_a_paused_partition_flows_after_leaving_and_returning() {
     let mut rig = Rig::new(Kafka::real());
     let topic = rig.topic(2);
-    rig.set("buffer.memory = '16MiB'\nkafka.drain_timeout = '500ms'\nkafka.client.session.timeout.ms = 3000\nkafka.client.max.poll.interval.ms = 3000");
+    rig.set("buffer.memory = '16MiB'\nkafka.drain_timeout = '500ms'\nkafka.client.session.timeout.ms = 6000\nkafka.client.max.poll.interval.ms = 6000");
     rig.kafka.produce(&topic, 0..2, 0..100_000);
     rig.emulator.fault(json!({"do": "status", "status": 503}));
     let first = rig.start();
     wait_eq(2, || first.count_in_state("paused"));
     let (paused_at, memory) =
         (std::time::Instant::now(), first.metric("sinkd_buffered_bytes", &[]));
-    wait_until("four poll intervals", || {
+    wait_until("two poll intervals", || {
         assert_eq!(
             (first.get("/healthz").0, first.metric("sinkd_rebalances_total", &[])),
             (200, Some(1))

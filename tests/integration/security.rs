@@ -13,6 +13,7 @@ mod snowflake;
 use std::process::{Child, Command, Stdio};
 
 use crate::support::Rig;
+use crate::support::process::printed;
 
 #[track_caller]
 fn assert_discreet(output: &str) {
@@ -32,12 +33,10 @@ impl Attempt {
 
     #[track_caller]
     fn expect(self, code: i32, text: &str) {
-        let ended = self.0.wait_with_output().unwrap();
-        let output = String::from_utf8([ended.stdout, ended.stderr].concat()).unwrap();
+        let (ended, output) = printed(&self.0.wait_with_output().unwrap());
         assert!(
-            ended.status.code() == Some(code) && output.contains(text),
-            "wanted {code} and {text:?}, but got {}:\n{output}",
-            ended.status
+            ended == Some(code) && output.contains(text),
+            "wanted {code} and {text:?}, but got {ended:?}:\n{output}"
         );
         assert_discreet(&output);
     }

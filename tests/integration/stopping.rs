@@ -6,10 +6,13 @@ use crate::support::kafka::Kafka;
 use crate::support::sink::Sink;
 use crate::support::{Rig, wait_eq};
 
+const PATIENT: &str = "kafka.drain_timeout = '60s'";
+const HASTY: &str = "kafka.drain_timeout = '5s'";
+
 /// A sink with ten records in its buffer.
-fn buffering(kafka: Kafka) -> (Rig, String, Sink) {
+fn buffering(kafka: Kafka, drain: &str) -> (Rig, String, Sink) {
     let mut rig = Rig::new(kafka);
-    let topic = rig.set("buffer.flush_time = '1h'\nkafka.drain_timeout = '2s'").topic(1);
+    let topic = rig.set("buffer.flush_time = '1h'").set(drain).topic(1);
     // Left to itself, closing the consumer could take this long.
     rig.set("kafka.client.session.timeout.ms = 300000");
     rig.kafka.produce(&topic, 0..1, 0..10);
@@ -21,8 +24,11 @@ fn buffering(kafka: Kafka) -> (Rig, String, Sink) {
 #[test]
 fn either_signal_flushes_commits_and_exits_0() {
     for signal in [libc::SIGTERM, libc::SIGINT] {
-        let (rig, topic, mut sink) = buffering(Kafka::any());
+        let (rig, topic, mut sink) = buffering(Kafka::any(), PATIENT);
+        rig.emulator.fault(json!({"do": "hold"}));
         sink.signal(signal);
+        wait_eq((503, "stopping\n".into()), || sink.get("/readyz"));
+        rig.emulator.clear_faults();
         assert_eq!(sink.wait_for_exit(), Some(0));
         assert_eq!((rig.commits(&topic), rig.landed(&topic)), (vec![10], Vec::from_iter(0..10)));
     }
@@ -31,7 +37,7 @@ fn either_signal_flushes_commits_and_exits_0() {
 #[test]
 #[ignore = "needs Apache Kafka"]
 fn a_stop_leaves_the_group() {
-    let (rig, _, sink) = buffering(Kafka::real());
+    let (rig, _, sink) = buffering(Kafka::real(), PATIENT);
     sink.stop();
     // Refused while the group has a member.
     rig.kafka.delete_group(&rig.group());
@@ -39,17 +45,16 @@ fn a_stop_leaves_the_group() {
 
 #[test]
 fn with_snowflake_away_a_stop_says_what_will_be_replayed() {
-    let (rig, topic, mut sink) = buffering(Kafka::any());
+    let (rig, topic, mut sink) = buffering(Kafka::any(), HASTY);
     rig.emulator.fault(json!({"do": "hold"}));
     sink.signal(libc::SIGTERM);
-    wait_eq((503, "stopping\n".into()), || sink.get("/readyz"));
     assert_eq!((sink.wait_for_exit(), rig.commits(&topic)), (Some(1), vec![0]));
     sink.wait_for_log("offsets 0 to 9 were read but not committed");
 }
 
 #[test]
 fn with_the_brokers_away_a_stop_still_ends() {
-    let (rig, topic, mut sink) = buffering(Kafka::mock());
+    let (rig, topic, mut sink) = buffering(Kafka::mock(), HASTY);
     rig.kafka.mock_cluster().unwrap().broker_down(1).unwrap();
     sink.signal(libc::SIGTERM);
     assert_eq!(sink.wait_for_exit(), Some(1));
@@ -60,7 +65,7 @@ fn with_the_brokers_away_a_stop_still_ends() {
 #[test]
 #[ignore = "needs Apache Kafka"]
 fn just_after_its_topic_is_deleted_a_stop_still_ends() {
-    let (rig, topic, mut sink) = buffering(Kafka::real());
+    let (rig, topic, mut sink) = buffering(Kafka::real(), HASTY);
     sink.signal(libc::SIGSTOP);
     rig.kafka.delete_topic(&topic);
     sink.signal(libc::SIGTERM);

@@ -71,7 +71,7 @@ fn count_statements(rig: &Rig, start: &str, delay: &str) {
 }
 
 #[test]
-fn rec6_twelve_partitions_in_two_processes_meet_a_new_schema_at_once() {
+fn twelve_partitions_in_two_processes_meet_a_new_schema_at_once() {
     let (mut rig, topic) = rig_with(12, "");
     let elastic = rig.topic(12);
     rig.set(&format!("route = [{{topics = '{topic}', destination = 'named'}}]"));
@@ -173,7 +173,7 @@ fn a_refusal_holds_with_the_grant_and_loses_nothing() {
 }
 
 #[test]
-fn rec6_columns_are_never_changed_and_losses_are_told_once() {
+fn columns_are_never_changed_and_losses_are_told_once() {
     let (rig, topic) = rig_with(2, "");
     let table =
         r#"(RECORD_METADATA VARIANT, N INT, "UNIT-PRICE" NUMBER(9,1)) ERROR_LOGGING = TRUE"#;
@@ -188,7 +188,7 @@ fn rec6_columns_are_never_changed_and_losses_are_told_once() {
 }
 
 #[test]
-fn rec6_fields_that_differ_only_in_case_are_reported() {
+fn fields_that_differ_only_in_case_are_reported() {
     let (rig, topic) = rig_with(1, "");
     produce_one(&rig, &topic, 0, &["Sku", "sku"].map(|name| plain(name, "string", json!(name))));
     let reason = rig.start().wait_for_hold(&topic);
@@ -313,7 +313,7 @@ fn a_transforming_pipe_decides_the_columns() {
 }
 
 #[test]
-fn cfg5_a_pattern_maps_to_another_tools_tables_with_no_sql() {
+fn a_pattern_maps_to_another_tools_tables_with_no_sql() {
     let mut rig = Rig::new(Kafka::any());
     let name = rig.name.clone();
     let topic = |rest: &str| format!("{name}.{rest}");

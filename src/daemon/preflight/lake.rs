@@ -5,7 +5,7 @@ use std::sync::Arc;
 use futures_util::future::try_join_all;
 
 use super::{Cluster, Report, Verdict};
-use crate::config::{Config, DestinationKind, Route};
+use crate::config::{Config, DestinationKind, MIB, Route};
 use crate::destination::{Source, stored_in_lake, unfiled};
 use crate::kafka::{Catalog, Topic};
 use crate::lake::Store;
@@ -28,12 +28,13 @@ pub(super) async fn check_files(
     route: &Arc<Route>,
     topic: &str,
     cluster: Option<&Cluster>,
+    report: Report<'_>,
 ) -> Result<String, String> {
     let found = cluster.and_then(|it| Some((&it.catalog.topics.get(topic)?.topic, &it.commits)));
     let Some((Topic { partitions, identity, .. }, commits)) = found else {
         return Ok("its files were not looked for".into());
     };
-    let mut with_files = 0;
+    let (mut with_files, mut unclaimed) = (0, 0);
     for together in partitions.chunks(PARTITIONS_AT_ONCE) {
         let looks = together.iter().map(async |name| {
             let (topic, partition) = (name.topic.clone(), name.partition);
@@ -47,7 +48,16 @@ pub(super) async fn check_files(
                 return Err(format!("partition {}: {objection}", name.partition));
             }
             with_files += usize::from(stored.resume_at.is_some());
+            unclaimed += usize::from(stored.resume_at.is_some() && commit.is_none());
         }
+    }
+    if unclaimed > 0 {
+        let warning = format!(
+            "topic {topic} has files but no offset in the group for {}, where sinkd will resume \
+             after the files. If another pipeline writes them, give this one its own lake.url",
+            many(unclaimed, "partition")
+        );
+        report(Verdict::Doubtful, warning);
     }
     Ok(format!("files for {with_files} of {}", many(partitions.len(), "partition")))
 }
@@ -60,13 +70,15 @@ pub(super) fn sizing_warning(config: &Config, catalog: &Catalog) -> Option<Strin
     });
     let files: usize = in_lake.map(|entry| entry.topic.partitions.len()).sum();
     let room = Shares::open_files(Shares::of(config).files);
-    (files.saturating_mul(file_size) > room).then(|| {
+    let needed = files.saturating_mul(file_size);
+    (needed > room).then(|| {
         format!(
             "open files may take {} of buffer.memory, which is too little for {} of {}; if they \
-             fill before lake.file_time, they roll early",
+             fill before lake.file_time, they roll early. \"{}MiB\" would be enough",
             bytes(room as u64),
             many(files, "file"),
-            bytes(file_size as u64)
+            bytes(file_size as u64),
+            Shares::memory_for_open_files(needed).div_ceil(MIB).next_multiple_of(16)
         )
     })
 }

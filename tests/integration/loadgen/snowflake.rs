@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::Run;
 use crate::support::emulator::Emulator;
+use crate::support::process::printed;
 use crate::support::sink::sinkd;
 use crate::support::wait_until;
 
@@ -61,9 +62,8 @@ impl Account {
     /// Expects this exit code, and returns all that was printed.
     #[track_caller]
     fn output(&self, arguments: &str, code: i32) -> String {
-        let output = self.command(arguments).output().unwrap();
-        let printed = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
-        assert_eq!(output.status.code(), Some(code), "{printed}");
+        let (ended, printed) = printed(&self.command(arguments).output().unwrap());
+        assert_eq!(ended, Some(code), "{printed}");
         printed
     }
 

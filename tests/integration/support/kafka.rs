@@ -38,7 +38,7 @@ impl Drop for Broker {
         let _ = self.child.kill();
         let _ = self.child.wait();
         if std::thread::panicking() {
-            super::sink::print_end_of("Kafka's log", &self.dir.path().join("log"));
+            super::process::print_end_of("Kafka's log", &self.dir.path().join("log"));
         }
     }
 }
@@ -314,4 +314,10 @@ pub fn produce_through(
         }
     }
     producer.flush(PATIENCE).unwrap();
+}
+
+/// A record of 20 kB that stays large when it is compressed, as requests are counted.
+pub fn noisy_record() -> String {
+    let noise = String::from_iter(std::iter::repeat_with(fastrand::alphanumeric).take(20_000));
+    format!(r#"{{"TEXT":"{noise}"}}"#)
 }

@@ -3,6 +3,7 @@
 pub mod census;
 pub mod emulator;
 pub mod kafka;
+pub mod process;
 pub mod registry;
 pub mod relay;
 mod rig;

@@ -11,6 +11,7 @@ use rdkafka::consumer::{BaseConsumer, Consumer};
 use super::census::{Census, Faults};
 use super::emulator::Emulator;
 use super::kafka::{Kafka, list};
+use super::process::printed;
 use super::sink::{Sink, sinkd};
 use super::{wait_eq, wait_for};
 
@@ -137,7 +138,7 @@ impl Rig {
     /// The exit code of `sinkd check`, and all that it printed.
     pub fn check(&self) -> (Option<i32>, String) {
         let output = sinkd().args(["check", "--config"]).arg(self.write_config()).output().unwrap();
-        (output.status.code(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
+        printed(&output)
     }
 
     /// The group's offset for each partition, or -1.

@@ -6,7 +6,7 @@ use std::process::{Child, Command};
 
 use futures_util::TryStreamExt;
 use object_store::aws::AmazonS3Builder;
-use object_store::{ObjectStore, ObjectStoreExt};
+use object_store::{ClientOptions, ObjectStore, ObjectStoreExt};
 use tempfile::TempDir;
 
 use super::kafka::{block_on, free_port};
@@ -32,7 +32,22 @@ pub struct S3 {
 
 impl S3 {
     pub fn start() -> Self {
-        let (dir, address) = (tempfile::tempdir().unwrap(), format!("127.0.0.1:{}", free_port()));
+        Self::start_in(tempfile::tempdir().unwrap(), "http")
+    }
+
+    /// Returns the certificate to trust too.
+    pub fn start_with_tls() -> (Self, PathBuf) {
+        let dir = tempfile::tempdir().unwrap();
+        let certificates = dir.path().join(".minio/certs");
+        fs::create_dir_all(&certificates).unwrap();
+        let made = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
+        fs::write(certificates.join("public.crt"), made.cert.pem()).unwrap();
+        fs::write(certificates.join("private.key"), made.signing_key.serialize_pem()).unwrap();
+        (Self::start_in(dir, "https"), certificates.join("public.crt"))
+    }
+
+    fn start_in(dir: TempDir, scheme: &str) -> Self {
+        let address = format!("127.0.0.1:{}", free_port());
         fs::create_dir_all(dir.path().join("data/lake")).unwrap();
         let log = File::create(dir.path().join("log")).unwrap();
         let mut command = tool("minio", "minio");
@@ -44,14 +59,15 @@ impl S3 {
             .env("HOME", dir.path())
             .stdout(log.try_clone().unwrap())
             .stderr(log);
-        let (child, endpoint) = (command.spawn().unwrap(), format!("http://{address}"));
+        let (child, endpoint) = (command.spawn().unwrap(), format!("{scheme}://{address}"));
         let s3 = Self { child, command, endpoint, dir };
         s3.wait_until_up();
         s3
     }
 
     fn wait_until_up(&self) {
-        let http = reqwest::blocking::Client::builder().no_proxy().build().unwrap();
+        let http = reqwest::blocking::Client::builder().no_proxy();
+        let http = http.tls_danger_accept_invalid_certs(true).build().unwrap();
         wait_until("MinIO to start", || {
             let reply = http.get(format!("{}/minio/health/cluster", self.endpoint)).send();
             reply.is_ok_and(|reply| reply.status().is_success())
@@ -83,7 +99,8 @@ impl S3 {
     pub fn download(&self) -> PathBuf {
         let builder = AmazonS3Builder::new().with_bucket_name("lake").with_region("us-east-1");
         let builder = builder.with_access_key_id(KEY_ID).with_secret_access_key(SECRET);
-        let store = builder.with_endpoint(&self.endpoint).with_allow_http(true).build().unwrap();
+        let lax = ClientOptions::new().with_allow_http(true).with_allow_invalid_certificates(true);
+        let store = builder.with_endpoint(&self.endpoint).with_client_options(lax).build().unwrap();
         let copies = self.dir.path().join("copy");
         block_on(async {
             for object in store.list(None).try_collect::<Vec<_>>().await.unwrap() {
@@ -102,7 +119,7 @@ impl Drop for S3 {
     fn drop(&mut self) {
         self.kill();
         if std::thread::panicking() {
-            super::sink::print_end_of("MinIO's log", &self.dir.path().join("log"));
+            super::process::print_end_of("MinIO's log", &self.dir.path().join("log"));
         }
     }
 }

@@ -1,12 +1,13 @@
 //! Runs the daemon as a child process, and looks at it from outside.
 
-use std::fs::File;
-use std::path::{Path, PathBuf};
-use std::process::{Child, Command, ExitStatus, Stdio};
+use std::ops::{Deref, DerefMut};
+use std::path::Path;
+use std::process::{Command, Stdio};
 
 use serde_json::Value;
 
-use super::{wait_for, wait_until};
+use super::process::Process;
+use super::wait_for;
 
 pub fn sinkd() -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_sinkd"));
@@ -14,15 +15,8 @@ pub fn sinkd() -> Command {
     command
 }
 
-pub fn print_end_of(what: &str, log: &Path) {
-    let log = std::fs::read_to_string(log).unwrap_or_default();
-    let lines: Vec<_> = log.lines().collect();
-    eprintln!("{what} ends:\n{}", lines[lines.len().saturating_sub(30)..].join("\n"));
-}
-
 pub struct Sink {
-    child: Child,
-    log: PathBuf,
+    process: Process,
     url: String,
     http: reqwest::blocking::Client,
 }
@@ -34,16 +28,13 @@ impl Sink {
 
     /// `command` is [`sinkd`] with some environment.
     pub fn start_as(mut command: Command, config: &Path) -> Self {
-        let log = config.with_extension("log");
-        command
-            .args(["--log-level", "debug", "--config"])
-            .arg(config)
-            .stderr(File::create(&log).unwrap());
+        command.args(["--log-level", "debug", "--config"]).arg(config);
+        let process = Process::spawn(&mut command, config.with_extension("log"));
         let http =
             reqwest::blocking::Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
-        let mut sink = Self { child: command.spawn().unwrap(), log, url: String::new(), http };
+        let mut sink = Self { process, url: String::new(), http };
         sink.url = wait_for("the sink to listen", || {
-            let exited = sink.child.try_wait().unwrap().is_some();
+            let exited = sink.has_exited().is_some();
             let url = sink
                 .log()
                 .split_once("metrics are at ")
@@ -56,15 +47,6 @@ impl Sink {
 
     pub fn url(&self) -> &str {
         &self.url
-    }
-
-    pub fn log(&self) -> String {
-        String::from_utf8_lossy(&std::fs::read(&self.log).unwrap()).into_owned()
-    }
-
-    #[track_caller]
-    pub fn wait_for_log(&self, text: &str) {
-        wait_until(&format!("{text:?} in the log"), || self.log().contains(text));
     }
 
     pub fn get(&self, path: &str) -> (u16, String) {
@@ -121,20 +103,6 @@ impl Sink {
         values.reduce(|sum, value| sum + value)
     }
 
-    pub fn signal(&self, signal: i32) {
-        // SAFETY: the child has not been waited for, so the id is still its own.
-        assert_eq!(unsafe { libc::kill(self.id() as i32, signal) }, 0);
-    }
-
-    pub fn has_exited(&mut self) -> Option<ExitStatus> {
-        self.child.try_wait().unwrap()
-    }
-
-    #[track_caller]
-    pub fn wait_for_exit(&mut self) -> Option<i32> {
-        wait_for("the sink to exit", || self.has_exited()).code()
-    }
-
     /// Sends SIGTERM, and expects a clean stop.
     #[track_caller]
     pub fn stop(mut self) {
@@ -148,19 +116,18 @@ impl Sink {
         let line = status.lines().find(|line| line.starts_with("VmHWM:")).unwrap();
         line.split_whitespace().nth(1).unwrap().parse::<f64>().unwrap() / 1024.0
     }
+}
 
-    pub fn id(&self) -> u32 {
-        self.child.id()
+impl Deref for Sink {
+    type Target = Process;
+
+    fn deref(&self) -> &Process {
+        &self.process
     }
 }
 
-/// Dropping it is `kill -9`.
-impl Drop for Sink {
-    fn drop(&mut self) {
-        let _ = self.child.kill();
-        let _ = self.child.wait();
-        if std::thread::panicking() {
-            print_end_of("the sink's log", &self.log);
-        }
+impl DerefMut for Sink {
+    fn deref_mut(&mut self) -> &mut Process {
+        &mut self.process
     }
 }
