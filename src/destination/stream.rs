@@ -95,8 +95,9 @@ pub(super) struct Stream {
     pub source: Source,
     pub origin: Origin,
     pub receipts: Receipts,
-    /// In order. Their bytes are bounded by the memory budget.
-    pub batches: mpsc::UnboundedReceiver<Batch>,
+    /// In order. Their bytes are bounded by the memory budget. They are boxed because a channel
+    /// sets aside 32 slots at a time, for each of thousands of partitions.
+    pub batches: mpsc::UnboundedReceiver<Box<Batch>>,
     /// Matters only to a destination that gathers batches.
     pub hurry: Hurry,
     /// A channel is opened only after this.
@@ -117,7 +118,7 @@ impl Stream {
     }
 
     pub async fn next_batch(&mut self) -> Result<Batch, Stop> {
-        self.batches.recv().await.ok_or_else(closed)
+        self.batches.recv().await.map(|batch| *batch).ok_or_else(closed)
     }
 }
 
@@ -127,7 +128,7 @@ pub(super) fn closed() -> Stop {
 
 /// The partition's end. Dropping it cancels the stream.
 pub(crate) struct StreamHandle {
-    batches: mpsc::UnboundedSender<Batch>,
+    batches: mpsc::UnboundedSender<Box<Batch>>,
     hurry: watch::Sender<i64>,
     claim: Option<oneshot::Sender<Claim>>,
     closed: Arc<AtomicBool>,
@@ -169,7 +170,7 @@ impl StreamHandle {
     }
 
     pub fn send(&self, batch: Batch) {
-        let _ = self.batches.send(batch);
+        let _ = self.batches.send(batch.into());
     }
 
     pub fn hurry(&self, to: i64) {

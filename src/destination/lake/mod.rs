@@ -170,7 +170,7 @@ impl Lake {
                 deadline = Some(tokio::time::Instant::now() + self.settings.file_time);
                 stream.receipts.send(Event::Gathering { from: Some(from) });
             }
-            file.add(batch);
+            file.add(*batch);
             // A long queue of batches must not keep the upload from its turn.
             tokio::task::yield_now().await;
         }

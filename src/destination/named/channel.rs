@@ -118,7 +118,7 @@ impl Channel<'_> {
                 return Some(batch);
             }
             request.completes.push(batch);
-            batch = stream.batches.try_recv().ok()?;
+            batch = *stream.batches.try_recv().ok()?;
         }
     }
 
