@@ -54,6 +54,12 @@ impl Shares {
         bytes.div_ceil(3).saturating_mul(8)
     }
 
+    /// A round `buffer.memory` of at least this much.
+    pub fn suggested(memory: usize) -> usize {
+        const STEP: usize = 16 * MIB;
+        memory.div_ceil(STEP).saturating_mul(STEP)
+    }
+
     /// The `buffer.memory` that gives at least these shares, without a lake.
     pub fn memory_for(rows: usize, compressors: usize) -> usize {
         let for_rows = rows.saturating_add(PROGRAM).saturating_mul(2);

@@ -101,14 +101,13 @@ impl Bench {
         (sink, format!("sinkd-{name}"))
     }
 
-    /// From the start of a new pipeline until the emulator has every row. `meanwhile` comes first,
-    /// and its faults may have rows sent twice. Returns the group too.
+    /// From the start of a new pipeline until the emulator has every row. `meanwhile` comes first.
     pub fn drain_after(
         &mut self,
         backlog: &Backlog,
         settings: &str,
         meanwhile: impl FnOnce(&Rig, &Sink),
-    ) -> (Run, String) {
+    ) -> Run {
         let (before, began) = (self.rig.stat("rows"), Instant::now());
         let (sink, group) = self.sink(backlog, settings);
         meanwhile(&self.rig, &sink);
@@ -127,15 +126,13 @@ impl Bench {
             ..cost(&sink, backlog)
         };
         sink.stop();
-        (run, group)
-    }
-
-    pub fn drain(&mut self, backlog: &Backlog, settings: &str) -> Run {
-        let before = self.rig.stat("rows");
-        let (run, group) = self.drain_after(backlog, settings, |_, _| {});
         assert_eq!(self.rig.stat("rows") - before, backlog.rows, "rows were sent twice");
         assert_eq!(self.committed(&group, backlog), backlog.rows);
         run
+    }
+
+    pub fn drain(&mut self, backlog: &Backlog, settings: &str) -> Run {
+        self.drain_after(backlog, settings, |_, _| {})
     }
 
     /// To MinIO, without TLS. Its first row is that of the first commit.

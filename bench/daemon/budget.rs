@@ -41,7 +41,7 @@ pub fn memory() {
                 "defaults.destination = '{destination}'\nkafka.tasks = {tasks}\nbuffer.memory = '{budget}MiB'"
             );
             bench.rig.emulator.fault(json!({"do": "hold"}));
-            let (stalled, _) = bench.drain_after(&backlog, &settings, |rig, sink| {
+            let stalled = bench.drain_after(&backlog, &settings, |rig, sink| {
                 wait_until("every partition to pause", || {
                     std::thread::sleep(Duration::from_secs(1));
                     sink.count_in_state("paused") > 0

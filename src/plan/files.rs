@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::footprint::{SETTING_STEP, level};
+use super::footprint::level;
 use super::units::{bytes, records, seconds, setting};
 use super::workload::Workload;
 use super::{largest, total};
@@ -76,7 +76,7 @@ impl Files {
             buffered_records: total(
                 files.iter().map(|file| file.records_per_second * file.seconds() / 2.0),
             ),
-            sufficient_setting_bytes: enough.div_ceil(SETTING_STEP).saturating_mul(SETTING_STEP),
+            sufficient_setting_bytes: Shares::suggested(enough),
         })
     }
 

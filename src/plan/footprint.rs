@@ -22,8 +22,6 @@ const BYTES_PER_ROW_END: f64 = 16.0;
 
 /// Below this, the program's own size exceeds the setting.
 const LEAST_SETTING: usize = 64 * MIB;
-pub(super) const SETTING_STEP: usize = 16 * MIB;
-
 /// What a filling buffer takes on average. The last batch's size is allocated at the first record,
 /// and the row ends grow by doubling.
 pub(super) fn usual(batch: &Batch, records: &Profile) -> f64 {
@@ -132,7 +130,7 @@ impl Memory {
             in_flight_bytes,
             buffered_bytes: (held + in_flight_bytes).min(shares.rows as f64),
             setting_bytes: config.buffer.memory,
-            sufficient_setting_bytes: needed.div_ceil(SETTING_STEP).saturating_mul(SETTING_STEP),
+            sufficient_setting_bytes: Shares::suggested(needed),
             is_sufficient: config.buffer.memory >= needed,
         }
     }

@@ -51,6 +51,7 @@ fn a_swapped_key_file_is_picked_up_without_a_restart() {
     let sink = rig.set(&format!("snowflake.private_key_file = {mounted:?}")).start();
     sink.wait_for_log("Tried ORG-ACCOUNT.SINKD with key SHA256:");
     assert_eq!((sink.get("/readyz").0, sink.get("/healthz").0), (503, 200));
+    wait_until("the cause", || sink.status()["troubles"].to_string().contains("SHA256:"));
 
     std::fs::copy(rig.emulator.key_file(), &mounted).unwrap();
     rig.wait_for_commit(&topic, 5);

@@ -190,6 +190,8 @@ fn check_warns_of_another_pipelines_files_and_names_enough_memory() {
 fn a_store_behind_a_private_ca_takes_files_once_that_is_named() {
     let (mut rig, topic, _) = lake(Kafka::any(), 1);
     let (s3, ca) = S3::start_with_tls();
+    rig.set(&s3.settings().replace("https://", "http://"));
+    run(&rig, "check").expect(1, "begin it with https://");
     let (code, output) = rig.set(&s3.settings()).check();
     assert!(code == Some(1) && output.contains("give the store's CA in lake.ca_file"), "{output}");
     assert_eq!(output.matches("UnknownIssuer").count(), 1, "{output}");

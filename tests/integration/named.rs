@@ -314,7 +314,7 @@ fn a_busy_partition_is_paced_to_its_channel_and_says_so() {
     rig.expect_exactly(&topic, 0..end);
     assert_eq!(rig.stat("rate_limited"), 0);
     let (batches, requests) = (end / 100, rig.stat("requests"));
-    assert!(requests < batches / 3, "{batches} batches took {requests} requests");
+    assert!(requests * 150 < batches * 40, "{batches} batches took {requests} requests");
 }
 
 #[test]

@@ -132,13 +132,13 @@ fn an_outage_evicts_nobody_and_a_paused_partition_flows_after_leaving_and_return
     wait_eq(2, || first.count_in_state("paused"));
     let (paused_at, memory) =
         (std::time::Instant::now(), first.metric("sinkd_buffered_bytes", &[]));
-    wait_until("two poll intervals", || {
+    wait_until("four poll intervals", || {
         assert_eq!(
             (first.get("/healthz").0, first.metric("sinkd_rebalances_total", &[])),
             (200, Some(1))
         );
         assert!(first.metric("sinkd_buffered_bytes", &[]) <= memory.map(|bytes| bytes + 4096));
-        paused_at.elapsed().as_secs() >= 12
+        paused_at.elapsed().as_secs() >= 24
     });
 
     let second = rig.start();

@@ -78,7 +78,7 @@ pub(super) fn sizing_warning(config: &Config, catalog: &Catalog) -> Option<Strin
             bytes(room as u64),
             many(files, "file"),
             bytes(file_size as u64),
-            Shares::memory_for_open_files(needed).div_ceil(MIB).next_multiple_of(16)
+            Shares::suggested(Shares::memory_for_open_files(needed)) / MIB
         )
     })
 }
