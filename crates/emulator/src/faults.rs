@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use axum::http::StatusCode;
 use parking_lot::Mutex;
-use serde::{Deserialize, Deserializer, de};
+use serde::{Deserialize, Deserializer, Serialize, de};
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
@@ -29,7 +29,7 @@ pub(super) enum Point {
     Commit,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Action {
     Status,
@@ -66,12 +66,6 @@ pub(super) struct Rule {
     larger_than: Option<u64>,
 }
 
-/// What can be added to the faults.
-pub(super) enum Entry {
-    Rule(Box<Rule>),
-    Quirk(Quirk),
-}
-
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct QuirkEntry {
@@ -84,83 +78,46 @@ fn duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Duratio
 }
 
 impl Rule {
-    /// Refuses rules that could never do what they say: a test would pass without its fault.
-    pub(super) fn parse(json: &[u8]) -> Result<Entry, String> {
-        if serde_json::from_slice::<Value>(json).is_ok_and(|entry| entry.get("quirk").is_some()) {
-            let entry = serde_json::from_slice(json).map_err(|error| error.to_string());
-            return entry.map(|QuirkEntry { quirk }| Entry::Quirk(quirk));
-        }
-        let mut deserializer = serde_json::Deserializer::from_slice(json);
-        let rule: Self = serde_path_to_error::deserialize(&mut deserializer)
-            .map_err(|error| error.to_string())?;
-        deserializer.end().map_err(|error| error.to_string())?;
-        match rule.mistake() {
-            Some(mistake) => Err(mistake.to_owned()),
-            None => Ok(Entry::Rule(rule.into())),
-        }
-    }
-
+    /// Why the rule could never do what it says. A test would then pass without its fault.
     fn mistake(&self) -> Option<&'static str> {
-        let on_commit = self.on == Point::Commit;
+        let Self { on, action, .. } = *self;
         let shapes_reply =
             self.status.is_some() || self.code.is_some() || self.retry_after.is_some();
         let is_occasional = self.times.is_some() || self.probability.is_some();
-        let checks = [
-            (
-                on_commit && !matches!(self.action, Action::Hold | Action::Invalidate),
-                "on `commit`, `do` must be `hold` or `invalidate`",
-            ),
-            (on_commit && self.delay.is_some(), "use --commit-delay to delay commits"),
-            (
-                on_commit && self.action == Action::Hold && is_occasional,
-                "a hold on `commit` lasts until cleared, so it takes no `times` or `probability`",
-            ),
-            (
-                !matches!(self.on, Point::Commit | Point::Rows)
-                    && self.action == Action::Invalidate,
-                "`invalidate` works only on `commit` and `rows`",
-            ),
-            (
-                self.body.is_some() && self.action != Action::FalseReceipt,
-                "`body` needs `do` to be `false_receipt`",
-            ),
-            (
-                self.larger_than.is_some() && self.on != Point::Rows,
-                "`larger_than` works only on `rows`",
-            ),
-            (
-                self.on != Point::Rows && self.action == Action::RejectRows,
-                "`reject_rows` works only on `rows`",
-            ),
-            (
-                self.action == Action::Delay && self.delay.is_none(),
-                "`delay` is missing; give a duration such as \"200ms\"",
-            ),
-            (
-                self.action != Action::Status && shapes_reply,
-                "`status`, `code` and `retry_after` need `do` to be `status`",
-            ),
-            (
-                self.status.is_some_and(|status| !(200..600).contains(&status)),
-                "`status` must be from 200 to 599",
-            ),
-            (
-                self.probability.is_some_and(|chance| !(0.0..=1.0).contains(&chance)),
-                "`probability` must be from 0 to 1",
-            ),
-            (self.statement.is_some() && self.on != Point::Sql, "`statement` works only on `sql`"),
-            (self.times == Some(0), "`times` must be at least 1"),
-            (
-                self.table.is_some() && matches!(self.on, Point::Token | Point::Hostname),
-                "`token` and `hostname` calls have no `table`",
-            ),
-            (
-                self.channel.is_some()
-                    && matches!(self.on, Point::Token | Point::Hostname | Point::Sql),
-                "`token`, `hostname` and `sql` calls have no `channel`",
-            ),
-        ];
-        checks.into_iter().find_map(|(is_wrong, mistake)| is_wrong.then_some(mistake))
+        let has_no_table = matches!(on, Point::Token | Point::Hostname);
+        Some(if on == Point::Commit && !matches!(action, Action::Hold | Action::Invalidate) {
+            "on `commit`, `do` must be `hold` or `invalidate`"
+        } else if on == Point::Commit && self.delay.is_some() {
+            "use --commit-delay to delay commits"
+        } else if on == Point::Commit && action == Action::Hold && is_occasional {
+            "a hold on `commit` lasts until cleared, so it takes no `times` or `probability`"
+        } else if action == Action::Invalidate && !matches!(on, Point::Commit | Point::Rows) {
+            "`invalidate` works only on `commit` and `rows`"
+        } else if self.body.is_some() && action != Action::FalseReceipt {
+            "`body` needs `do` to be `false_receipt`"
+        } else if self.larger_than.is_some() && on != Point::Rows {
+            "`larger_than` works only on `rows`"
+        } else if action == Action::RejectRows && on != Point::Rows {
+            "`reject_rows` works only on `rows`"
+        } else if action == Action::Delay && self.delay.is_none() {
+            "`delay` is missing; give a duration such as \"200ms\""
+        } else if shapes_reply && action != Action::Status {
+            "`status`, `code` and `retry_after` need `do` to be `status`"
+        } else if self.status.is_some_and(|status| !(200..600).contains(&status)) {
+            "`status` must be from 200 to 599"
+        } else if self.probability.is_some_and(|chance| !(0.0..=1.0).contains(&chance)) {
+            "`probability` must be from 0 to 1"
+        } else if self.statement.is_some() && on != Point::Sql {
+            "`statement` works only on `sql`"
+        } else if self.times == Some(0) {
+            "`times` must be at least 1"
+        } else if self.table.is_some() && has_no_table {
+            "`token` and `hostname` calls have no `table`"
+        } else if self.channel.is_some() && (has_no_table || on == Point::Sql) {
+            "`token`, `hostname` and `sql` calls have no `channel`"
+        } else {
+            return None;
+        })
     }
 
     pub(super) fn status(&self) -> StatusCode {
@@ -202,13 +159,7 @@ impl Rule {
     fn label(&self) -> String {
         match self.action {
             Action::Status => self.status().as_str().to_owned(),
-            Action::Delay => "delay".to_owned(),
-            Action::Drop => "drop".to_owned(),
-            Action::LoseReply => "lose_reply".to_owned(),
-            Action::FalseReceipt => "false_receipt".to_owned(),
-            Action::RejectRows => "reject_rows".to_owned(),
-            Action::Hold => "hold".to_owned(),
-            Action::Invalidate => "invalidate".to_owned(),
+            action => json!(action).as_str().unwrap_or_default().to_owned(),
         }
     }
 }
@@ -252,11 +203,21 @@ impl Faults {
         Self { script: Mutex::default(), stats }
     }
 
-    pub(super) fn add(&self, entry: Entry) {
-        match entry {
-            Entry::Rule(rule) => self.script.lock().rules.push(*rule),
-            Entry::Quirk(quirk) => self.script.lock().quirks.add(quirk),
+    /// Adds a rule or a quirk.
+    pub(super) fn add(&self, json: &[u8]) -> anyhow::Result<()> {
+        if serde_json::from_slice::<Value>(json).is_ok_and(|entry| entry.get("quirk").is_some()) {
+            let QuirkEntry { quirk } = serde_json::from_slice(json)?;
+            self.script.lock().quirks.add(quirk);
+            return Ok(());
         }
+        let mut deserializer = serde_json::Deserializer::from_slice(json);
+        let rule: Rule = serde_path_to_error::deserialize(&mut deserializer)?;
+        deserializer.end()?;
+        if let Some(mistake) = rule.mistake() {
+            anyhow::bail!(mistake);
+        }
+        self.script.lock().rules.push(rule);
+        Ok(())
     }
 
     pub(super) fn quirks(&self) -> Quirks {
@@ -290,10 +251,7 @@ impl Faults {
 
     /// Whether a hold matches, without counting it again.
     pub(super) fn is_holding(&self, event: &Event<'_>) -> bool {
-        self.script
-            .lock()
-            .rules
-            .iter()
-            .any(|rule| rule.action == Action::Hold && rule.matches(event))
+        let script = self.script.lock();
+        script.rules.iter().any(|rule| rule.action == Action::Hold && rule.matches(event))
     }
 }

@@ -30,7 +30,7 @@ use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
 use auth::Authority;
-use faults::{Faults, Rule};
+use faults::Faults;
 use refusal::Refusal;
 pub use sql::{DEFAULT_DATABASE, DEFAULT_SCHEMA};
 use stats::Stats;
@@ -184,9 +184,7 @@ impl Service {
             stopping: CancellationToken::new(),
         };
         for rule in &options.faults {
-            let rule =
-                Rule::parse(rule.as_bytes()).map_err(|why| anyhow!("--fault {rule}: {why}"))?;
-            service.faults.add(rule);
+            service.faults.add(rule.as_bytes()).map_err(|why| anyhow!("--fault {rule}: {why}"))?;
         }
         for name in &options.tables {
             sql::create_evolving_table(&service.store, name)

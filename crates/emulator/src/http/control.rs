@@ -11,7 +11,6 @@ use bytes::Bytes;
 use serde_json::{Value, json};
 
 use super::call::Reply;
-use crate::faults::Rule;
 use crate::refusal::Refusal;
 use crate::{Service, sql};
 
@@ -34,7 +33,7 @@ fn done() -> Json<Value> {
 }
 
 async fn add_fault(State(service): Shared, body: Bytes) -> Result<Json<Value>, Refusal> {
-    service.faults.add(Rule::parse(&body).map_err(Refusal::bad_request)?);
+    service.faults.add(&body).map_err(|why| Refusal::bad_request(why.to_string()))?;
     Ok(done())
 }
 
@@ -63,12 +62,10 @@ async fn run_sql(State(service): Shared, script: String) -> Reply {
     let abandoned = service.stopping.child_token();
     let _abandon_on_hang_up = abandoned.clone().drop_guard();
     let run = service.blocking(move |service| {
-        match sql::run_script(&service.store, &script, &abandoned) {
-            Ok(result) => Ok(Json(result).into_response()),
-            Err(error) => {
-                Err(Refusal::routine(StatusCode::UNPROCESSABLE_ENTITY, error.code, error.message))
-            }
-        }
+        let result = sql::run_script(&service.store, &script, &abandoned).map_err(|error| {
+            Refusal::routine(StatusCode::UNPROCESSABLE_ENTITY, error.code, error.message)
+        })?;
+        Ok(Json(result).into_response())
     });
     run.await
 }
