@@ -36,6 +36,10 @@ impl Refusal {
         Self::breach(StatusCode::BAD_REQUEST, "INVALID_REQUEST", message)
     }
 
+    pub(super) fn not_found(code: &str, message: impl Into<String>) -> Self {
+        Self::routine(StatusCode::NOT_FOUND, code, message)
+    }
+
     /// The emulator's own failure, such as a full disk.
     pub(super) fn internal(cause: impl Display) -> Self {
         tracing::error!(%cause, "the emulator failed");

@@ -18,6 +18,8 @@ use crate::faults::{Action, Event, Fault};
 use crate::refusal::Refusal;
 use crate::{Service, auth};
 
+const TOKEN_TYPE: &str = "x-snowflake-authorization-token-type";
+
 pub(super) type Reply = Result<Response, Refusal>;
 
 pub(super) struct Call {
@@ -82,10 +84,7 @@ impl Call {
 
     /// The bearer token. The header that names its type is optional, but must be right.
     pub(super) fn bearer(&self, token_type: &str) -> Result<&str, Refusal> {
-        if self
-            .header("x-snowflake-authorization-token-type")
-            .is_some_and(|sent| sent != token_type)
-        {
+        if self.header(TOKEN_TYPE).is_some_and(|sent| sent != token_type) {
             return Err(auth::invalid(format!(
                 "X-Snowflake-Authorization-Token-Type must be {token_type} on this call"
             )));
@@ -97,7 +96,7 @@ impl Call {
 
     /// What kind of credential the client says that it is showing.
     pub(super) fn token_type(&self) -> &str {
-        self.header("x-snowflake-authorization-token-type").unwrap_or(auth::KEY_PAIR)
+        self.header(TOKEN_TYPE).unwrap_or(auth::KEY_PAIR)
     }
 
     /// Returns whose credential it is.

@@ -21,7 +21,7 @@ use uuid::Uuid;
 use super::call::{Call, Reply};
 use crate::faults::{Event, Point, Quirk};
 use crate::refusal::Refusal;
-use crate::sql::{self, Namespace, Parsed, ResultSet, SqlError};
+use crate::sql::{self, Namespace, ResultSet, SqlError, Statement};
 use crate::{Service, now_ms};
 
 /// How many outcomes are remembered for retries and polls.
@@ -92,7 +92,7 @@ async fn submit(Extension(history): Extension<History>, call: Call) -> Reply {
     } else {
         sql::parse_one(&text, &Namespace { database, schema }, quirks.has(Quirk::IgnoresQuotedCase))
     };
-    let table = statement.as_ref().ok().and_then(Parsed::table).cloned();
+    let table = statement.as_ref().ok().and_then(Statement::table).cloned();
 
     let abandoned = call.service.stopping.child_token();
     let _abandon_on_hang_up = abandoned.clone().drop_guard();
@@ -131,9 +131,9 @@ async fn fetch(
     admit(&call)?;
     let partition = call.query(&["partition"])?.get("partition").map_or(Ok(0), |text| text.parse());
     let history = history.lock();
-    let outcome = history.iter().find(|outcome| outcome.handle == handle).ok_or_else(|| {
-        Refusal::routine(StatusCode::NOT_FOUND, "000709", "no recent statement has this handle")
-    })?;
+    let outcome = history.iter().find(|outcome| outcome.handle == handle);
+    let outcome = outcome
+        .ok_or_else(|| Refusal::not_found("000709", "no recent statement has this handle"))?;
     let found = partition.ok().and_then(|partition| outcome.partition(partition));
     found.ok_or_else(|| Refusal::bad_request("the result has no such partition"))
 }
@@ -191,14 +191,12 @@ fn add_handle(body: &mut Value, handle: &str) {
 fn success(ResultSet { columns, rows }: ResultSet) -> (Value, Vec<Bytes>) {
     let describe = |(index, name): (usize, &String)| {
         let values = || rows.iter().map(|row| &row[index]);
-        let kind = if values().any(Value::is_string) {
+        let kind = if values().any(Value::is_string) || !values().any(Value::is_number) {
             "text"
         } else if values().any(Value::is_f64) {
             "real"
-        } else if values().any(Value::is_number) {
-            "fixed"
         } else {
-            "text"
+            "fixed"
         };
         let is_fixed = kind == "fixed";
         json!({

@@ -42,7 +42,7 @@ fn channel_name(
 ) -> Result<ChannelName, Refusal> {
     let quirks = call.service.faults.quirks();
     if quirks.has(Quirk::NoQuotedNames) && pipe.starts_with('"') {
-        return Err(Refusal::routine(StatusCode::NOT_FOUND, NO_SUCH_PIPE, "there is no such pipe"));
+        return Err(Refusal::not_found(NO_SUCH_PIPE, "there is no such pipe"));
     }
     let mut channel =
         ChannelName::from_path(ObjectName::from_path(&database, &schema, &pipe)?, &name)?;
@@ -132,14 +132,13 @@ async fn append(call: Call, channel: ChannelName, endpoint: Endpoint) -> Reply {
         ..Event::at(Point::Rows)
     });
     let action = fault.as_ref().map(|fault| fault.rule.action);
-    let rejects_rows = action == Some(Action::RejectRows);
 
     let store = call.service.blocking(move |service| {
         // Parsed before the lock is taken, so that one request parses while another is written.
-        let batch = match (rejects_rows, service.discard) {
-            (true, _) => Batch::rejected(&ndjson),
-            (false, true) => Batch::default(),
-            (false, false) => Batch::parse(&ndjson),
+        let batch = match action {
+            Some(Action::RejectRows) => Batch::rejected(&ndjson),
+            _ if service.discard => Batch::default(),
+            _ => Batch::parse(&ndjson),
         };
         let append = Append { batch, size, offsets };
         let mut store = service.store.lock();
@@ -181,12 +180,10 @@ fn position(
     }
     let mut query =
         call.query(&["continuationToken", "startOffsetToken", "endOffsetToken", "offsetToken"])?;
-    let continuation = query
-        .get("continuationToken")
-        .and_then(|token| Continuation::parse(token))
-        .ok_or_else(|| {
-            Refusal::bad_request("continuationToken must be the one from the last open or append")
-        })?;
+    let token = query.get("continuationToken");
+    let continuation = token.and_then(|token| Continuation::parse(token)).ok_or_else(|| {
+        Refusal::bad_request("continuationToken must be the one from the last open or append")
+    })?;
     let offsets = Offsets {
         start: query.remove("startOffsetToken"),
         end: query.remove("endOffsetToken").or(query.remove("offsetToken")),
@@ -233,11 +230,8 @@ async fn open(path: ChannelPath, call: Call) -> Reply {
         let reply = json!({"next_continuation_token": next.to_string(), "channel_status": status});
         Ok(Json(reply).into_response())
     });
-    call.answer(
-        Event { table: table.as_ref(), channels: &channels, ..Event::at(Point::Open) },
-        open,
-    )
-    .await
+    let event = Event { table: table.as_ref(), channels: &channels, ..Event::at(Point::Open) };
+    call.answer(event, open).await
 }
 
 async fn drop_channel(path: ChannelPath, call: Call) -> Reply {

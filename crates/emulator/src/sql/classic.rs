@@ -36,7 +36,8 @@ impl Classic {
         }
         let [table, channel, new, pipe] =
             ["(", ",", ",", ","].map(|mark| input.expect(mark).and_then(|()| input.text()));
-        let (table, channel, new, pipe) = (input.name_in_text(&table?)?, channel?, new?, pipe?);
+        let table = input.namespace.name_in_text(&table?)?;
+        let (channel, new, pipe) = (channel?, new?, pipe?);
         input.expect(")")?;
         let pipe = ObjectName { name: pipe, ..table.clone() };
         let to = ChannelName { pipe, name: new.to_uppercase() };
@@ -65,6 +66,6 @@ impl Classic {
         }
         let offset = token.map(|token| token.parse::<i64>().map_or(token.into(), Value::from));
         let reply = json!({"ssv1_channel_found": found.is_some(), "migrated_offset": offset});
-        Ok(ResultSet { columns: vec![MIGRATE.into()], rows: vec![vec![reply.to_string().into()]] })
+        Ok(ResultSet::new([MIGRATE], [[reply.to_string().into()]]))
     }
 }

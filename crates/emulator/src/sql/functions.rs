@@ -51,10 +51,12 @@ pub(super) fn add_to(connection: &Connection) -> rusqlite::Result<()> {
         Ok(Some(format!("{time}Z")))
     })?;
     connection.create_scalar_function("HEX_ENCODE", 1, flags, |call| {
-        let hex =
-            |bytes: Vec<u8>| bytes.iter().map(|byte| format!("{byte:02X}")).collect::<String>();
-        Ok(call.get::<Option<Vec<u8>>>(0)?.map(hex))
+        Ok(call.get::<Option<Vec<u8>>>(0)?.as_deref().map(hex))
     })
+}
+
+pub(super) fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02X}")).collect()
 }
 
 /// Parses a timestamp into UTC. One with no offset is taken to be in UTC already.

@@ -62,11 +62,8 @@ pub(super) fn string_literal(text: &str) -> String {
 /// The tokens of each statement that is not empty.
 pub(super) fn statements(text: &str) -> Result<Vec<Vec<Token>>, SqlError> {
     let tokens = tokens(text)?;
-    Ok(tokens
-        .split(|token| token.is(";"))
-        .filter(|tokens| !tokens.is_empty())
-        .map(Vec::from)
-        .collect())
+    let statements = tokens.split(|token| token.is(";")).filter(|tokens| !tokens.is_empty());
+    Ok(statements.map(Vec::from).collect())
 }
 
 pub(super) fn tokens(mut rest: &str) -> Result<Vec<Token>, SqlError> {
@@ -112,10 +109,8 @@ fn skip_space(mut text: &str) -> Result<&str, SqlError> {
         if text.starts_with("--") || text.starts_with("//") {
             text = text.split_once('\n').map_or("", |(_, rest)| rest);
         } else if let Some(comment) = text.strip_prefix("/*") {
-            text = comment
-                .split_once("*/")
-                .ok_or_else(|| SqlError::invalid("a /* comment is never closed"))?
-                .1;
+            let end = comment.split_once("*/");
+            (_, text) = end.ok_or_else(|| SqlError::invalid("a /* comment is never closed"))?;
         } else {
             return Ok(text);
         }

@@ -21,25 +21,24 @@ pub(crate) struct Merge {
 }
 
 impl Merge {
-    pub(super) fn parse(mut input: Parser, namespace: &Namespace) -> Result<Self, SqlError> {
+    pub(super) fn parse(input: &mut Parser) -> Result<Self, SqlError> {
         input.expect("MERGE INTO")?;
         let table = input.object_name()?;
         input.eat("AS");
         let target = input.name()?;
         input.expect("USING (")?;
-        let query = until(&mut input, ")")?;
+        let query = until(input, ")")?;
         input.eat("AS");
         let source = input.name()?;
         input.expect("ON")?;
-        let on = until(&mut input, "WHEN MATCHED")?;
-        let condition = until(&mut input, "THEN UPDATE SET")?;
-        let assignments = until(&mut input, "WHEN NOT MATCHED THEN INSERT (")?;
-        let columns = until(&mut input, ")")?;
+        let on = until(input, "WHEN MATCHED")?;
+        let condition = until(input, "THEN UPDATE SET")?;
+        let assignments = until(input, "WHEN NOT MATCHED THEN INSERT (")?;
+        let columns = until(input, ")")?;
         input.expect("VALUES (")?;
-        let values = until(&mut input, ")")?;
-        input.end()?;
+        let values = until(input, ")")?;
         let parts = [query, on, condition, assignments, columns, values];
-        Ok(Self { table, target, source, parts, namespace: namespace.clone() })
+        Ok(Self { table, target, source, parts, namespace: input.namespace.clone() })
     }
 
     pub(super) fn run(self, store: &Store, bindings: &[SqlValue]) -> Result<ResultSet, SqlError> {
@@ -75,10 +74,8 @@ impl Merge {
         let inserted = transaction.execute(&insert, [])?;
         transaction.execute_batch("DROP TABLE temp._source; DROP TABLE temp._new")?;
         transaction.commit()?;
-        Ok(ResultSet {
-            columns: vec!["number of rows inserted".into(), "number of rows updated".into()],
-            rows: vec![vec![inserted.into(), updated.into()]],
-        })
+        let columns = ["number of rows inserted", "number of rows updated"];
+        Ok(ResultSet::new(columns, [[inserted.into(), updated.into()]]))
     }
 }
 

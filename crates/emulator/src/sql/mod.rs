@@ -12,17 +12,16 @@ mod statement;
 mod transformation;
 
 use parking_lot::Mutex;
-use rusqlite::types::Value as SqlValue;
 use serde::Serialize;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use super::names::ObjectName;
 use super::store::{Column, ColumnType, Properties, Store};
-use lexer::{Kind, Token};
-use merge::Merge;
+use lexer::Kind;
 use parser::Parser;
-use statement::{IfExists, Statement, run};
+pub(super) use statement::Statement;
+use statement::{IfExists, TableAction};
 
 /// Where unqualified names point in `--sql`, `--table` and `/_emulator/sql`.
 pub const DEFAULT_DATABASE: &str = "SC_DB";
@@ -35,6 +34,11 @@ pub(super) struct ResultSet {
 }
 
 impl ResultSet {
+    fn new<const N: usize>(columns: [&str; N], rows: impl IntoIterator<Item = [Value; N]>) -> Self {
+        let rows = rows.into_iter().map(Vec::from).collect();
+        Self { columns: columns.map(str::to_owned).into(), rows }
+    }
+
     pub(super) fn remove_column(&mut self, name: &str) {
         if let Some(index) = self.columns.iter().position(|column| column == name) {
             self.columns.remove(index);
@@ -91,6 +95,14 @@ impl Default for Namespace {
 }
 
 impl Namespace {
+    /// Reads a string that holds an object's name.
+    fn name_in_text(&self, text: &str) -> Result<ObjectName, SqlError> {
+        let tokens = lexer::tokens(text)?;
+        let mut parser = Parser::new(&tokens, self);
+        let name = parser.object_name()?;
+        parser.end().map(|()| name)
+    }
+
     /// Completes `T`, `S.T` or `D.S.T`.
     fn qualify(&self, mut parts: Vec<String>) -> Result<ObjectName, SqlError> {
         let written = parts.join(".");
@@ -113,48 +125,11 @@ impl Namespace {
     }
 }
 
-/// A statement of either kind.
-pub(super) enum Parsed {
-    Merge(Box<Merge>),
-    Other(Box<Statement>),
-}
-
-impl Parsed {
-    fn new(tokens: &[Token], namespace: &Namespace) -> Result<Self, SqlError> {
-        let parser = Parser::new(tokens, namespace);
-        Ok(if parser.peek("MERGE") {
-            Self::Merge(Merge::parse(parser, namespace)?.into())
-        } else {
-            Self::Other(parser.statement()?.into())
-        })
-    }
-
-    /// The one table that the statement is about, for fault rules to filter on.
-    pub(super) fn table(&self) -> Option<&ObjectName> {
-        match self {
-            Self::Merge(merge) => Some(&merge.table),
-            Self::Other(statement) => statement.table(),
-        }
-    }
-
-    pub(super) fn run(
-        self,
-        store: &Mutex<Store>,
-        bindings: &[SqlValue],
-        abandoned: &CancellationToken,
-    ) -> Result<ResultSet, SqlError> {
-        match self {
-            Self::Merge(merge) => merge.run(&store.lock(), bindings),
-            Self::Other(statement) => run(store, *statement, bindings, abandoned),
-        }
-    }
-}
-
 pub(super) fn parse_one(
     text: &str,
     namespace: &Namespace,
     ignores_quoted_case: bool,
-) -> Result<Parsed, SqlError> {
+) -> Result<Statement, SqlError> {
     match lexer::statements(text)?.as_mut_slice() {
         [tokens] => {
             for token in tokens.iter_mut().filter(|_| ignores_quoted_case) {
@@ -162,7 +137,7 @@ pub(super) fn parse_one(
                     *name = name.to_uppercase();
                 }
             }
-            Parsed::new(tokens, namespace)
+            Parser::new(tokens, namespace).statement()
         }
         all => Err(SqlError {
             code: "000008",
@@ -178,29 +153,23 @@ pub(super) fn run_script(
     script: &str,
     abandoned: &CancellationToken,
 ) -> Result<ResultSet, SqlError> {
-    const NO_BINDINGS: &[SqlValue] = &[];
     let mut last = None;
     for tokens in lexer::statements(script)? {
-        let statement = Parsed::new(&tokens, &Namespace::default())?;
-        last = Some(statement.run(store, NO_BINDINGS, abandoned)?);
+        let statement = Parser::new(&tokens, &Namespace::default()).statement()?;
+        last = Some(statement.run(store, &[], abandoned)?);
     }
     last.ok_or_else(|| SqlError::invalid("there is no statement to run"))
 }
 
 /// Creates a table that takes any rows, unless one has that name already.
 pub(super) fn create_evolving_table(store: &Mutex<Store>, name: &str) -> Result<(), SqlError> {
-    let (tokens, namespace) = (lexer::tokens(name)?, Namespace::default());
-    let mut parser = Parser::new(&tokens, &namespace);
-    let statement = Statement::CreateTable {
-        name: parser.object_name()?,
-        columns: vec![Column::new("RECORD_METADATA".to_owned(), ColumnType::Variant)],
-        properties: Properties {
-            schema_evolution: Some(true),
-            error_logging: Some(true),
-            iceberg_version: None,
-        },
-        if_exists: IfExists::Keep,
+    let name = Namespace::default().name_in_text(name)?;
+    let columns = vec![Column::new("RECORD_METADATA".to_owned(), ColumnType::Variant)];
+    let properties = Properties {
+        schema_evolution: Some(true),
+        error_logging: Some(true),
+        iceberg_version: None,
     };
-    parser.end()?;
-    run(store, statement, &[], &CancellationToken::new()).map(drop)
+    let action = TableAction::Create { columns, properties, if_exists: IfExists::Keep };
+    action.run(&mut store.lock(), &name).map(drop)
 }

@@ -8,8 +8,9 @@ mod types;
 
 use super::classic::Classic;
 use super::lexer::{Kind, Token};
-use super::show::Filter;
-use super::statement::IfExists;
+use super::merge::Merge;
+use super::show::{Filter, like};
+use super::statement::{IfExists, TableAction};
 use super::{Namespace, SqlError, Statement};
 use crate::names::ObjectName;
 use crate::store::{Column, ColumnDefault, Properties};
@@ -17,8 +18,8 @@ use crate::store::{Column, ColumnDefault, Properties};
 type Parsed<T> = Result<T, SqlError>;
 
 pub(super) struct Parser<'a> {
-    rest: &'a [Token],
-    namespace: &'a Namespace,
+    pub(super) rest: &'a [Token],
+    pub(super) namespace: &'a Namespace,
     /// Whether this is an Iceberg table, where some type names mean a different type.
     in_iceberg: bool,
 }
@@ -29,15 +30,13 @@ impl<'a> Parser<'a> {
     }
 
     pub(super) fn statement(mut self) -> Parsed<Statement> {
-        if let Some(statement) = Classic::parse(&mut self)? {
-            return self.end().map(|()| Statement::Classic(statement));
+        let statement = if let Some(classic) = Classic::parse(&mut self)? {
+            Statement::Classic(classic)
         } else if self.peek("SELECT") || self.peek("WITH") {
-            return Ok(Statement::Query {
-                tokens: self.rest.to_vec(),
-                namespace: self.namespace.clone(),
-            });
-        }
-        let statement = if let Some(needs) = self.inert()? {
+            return Ok(Statement::Query(self.rest.to_vec(), self.namespace.clone()));
+        } else if self.peek("MERGE") {
+            Statement::Merge(Merge::parse(&mut self)?)
+        } else if let Some(needs) = self.inert()? {
             Statement::Inert(needs)
         } else if let Some(statement) = self.network()? {
             Statement::Network(statement)
@@ -45,15 +44,11 @@ impl<'a> Parser<'a> {
             self.create()?
         } else if self.eat("TRUNCATE") {
             self.eat("TABLE");
-            Statement::TruncateTable {
-                may_be_missing: self.eat("IF EXISTS"),
-                name: self.object_name()?,
-            }
+            let may_be_missing = self.eat("IF EXISTS");
+            Statement::Table(self.object_name()?, TableAction::Truncate { may_be_missing })
         } else if self.eat("DROP TABLE") {
-            Statement::DropTable {
-                may_be_missing: self.eat("IF EXISTS"),
-                name: self.object_name()?,
-            }
+            let may_be_missing = self.eat("IF EXISTS");
+            Statement::Table(self.object_name()?, TableAction::Drop { may_be_missing })
         } else if self.eat("DROP PIPE") {
             Statement::DropPipe { may_be_missing: self.eat("IF EXISTS"), name: self.object_name()? }
         } else if self.eat("ALTER TABLE") {
@@ -66,7 +61,7 @@ impl<'a> Parser<'a> {
         } else if self.eat("SHOW PIPES") {
             Statement::ShowPipes(self.filter()?)
         } else if self.eat("DESCRIBE TABLE") || self.eat("DESC TABLE") {
-            Statement::DescribeTable { name: self.object_name()? }
+            Statement::Table(self.object_name()?, TableAction::Describe)
         } else {
             return Err(
                 self.unsupported("SELECT, SHOW TABLES, DESCRIBE TABLE, or DDL for a table or pipe")
@@ -81,15 +76,10 @@ impl<'a> Parser<'a> {
         self.in_iceberg = self.eat("ICEBERG TABLE");
         if self.in_iceberg || self.eat("TABLE") || self.eat("TRANSIENT TABLE") {
             let (if_exists, name) = (self.if_exists(replaces)?, self.object_name()?);
-            self.expect("(")?;
-            let mut columns = vec![self.column()?];
-            while self.eat(",") {
-                columns.push(self.column()?);
-            }
-            self.expect(")")?;
+            let columns = self.list_in_parentheses(Self::column)?;
             let properties =
                 if self.in_iceberg { self.iceberg_properties()? } else { self.properties()? };
-            Ok(Statement::CreateTable { name, columns, properties, if_exists })
+            Ok(Statement::Table(name, TableAction::Create { columns, properties, if_exists }))
         } else if self.eat("PIPE") {
             let (if_exists, name) = (self.if_exists(replaces)?, self.object_name()?);
             self.pipe(name, if_exists)
@@ -170,17 +160,14 @@ impl<'a> Parser<'a> {
 
     fn alter_table(&mut self) -> Parsed<Statement> {
         let (name, as_iceberg) = (self.object_name()?, self.in_iceberg);
-        if self.eat("ADD COLUMN") {
-            let mut columns = Vec::new();
-            while columns.is_empty() || self.eat(",") {
-                columns.push((self.if_exists(false)?, self.column()?));
-            }
-            Ok(Statement::AddColumns { name, columns, as_iceberg })
+        let (columns, properties) = if self.eat("ADD COLUMN") {
+            (self.list(|it| Ok((it.if_exists(false)?, it.column()?)))?, Properties::default())
         } else if self.eat("SET") {
-            Ok(Statement::AlterTable { name, properties: self.properties()?, as_iceberg })
+            (Vec::new(), self.properties()?)
         } else {
-            Err(self.unsupported("SET or ADD COLUMN"))
-        }
+            return Err(self.unsupported("SET or ADD COLUMN"));
+        };
+        Ok(Statement::Table(name, TableAction::Alter { columns, properties, as_iceberg }))
     }
 
     fn filter(&mut self) -> Parsed<Filter> {
@@ -197,7 +184,7 @@ impl<'a> Parser<'a> {
         } else {
             Namespace { schema: None, ..self.namespace.clone() }
         };
-        Filter::new(&pattern, scope)
+        Ok(Filter { pattern: like(&pattern)?, scope })
     }
 
     pub(super) fn object_name(&mut self) -> Parsed<ObjectName> {
@@ -234,6 +221,21 @@ impl<'a> Parser<'a> {
         })
     }
 
+    /// Reads one or more items, separated by commas.
+    fn list<T>(&mut self, mut item: impl FnMut(&mut Self) -> Parsed<T>) -> Parsed<Vec<T>> {
+        let mut items = vec![item(self)?];
+        while self.eat(",") {
+            items.push(item(self)?);
+        }
+        Ok(items)
+    }
+
+    fn list_in_parentheses<T>(&mut self, item: fn(&mut Self) -> Parsed<T>) -> Parsed<Vec<T>> {
+        self.expect("(")?;
+        let items = self.list(item)?;
+        self.expect(")").map(|()| items)
+    }
+
     pub(super) fn skip_to_closing_parenthesis(&mut self) -> Parsed<()> {
         let mut depth = 1;
         while depth > 0 {
@@ -252,10 +254,6 @@ impl<'a> Parser<'a> {
         let value = self.rest.first().and_then(read).ok_or_else(|| self.unsupported(wanted))?;
         self.rest = &self.rest[1..];
         Ok(value)
-    }
-
-    pub(super) fn rest(&self) -> &'a [Token] {
-        self.rest
     }
 
     /// Whether these keywords and symbols, separated by spaces, come next.

@@ -40,11 +40,8 @@ pub(super) fn run(
                 "the result has over {VALUES_MAX} values; add a LIMIT"
             )));
         }
-        rows.push(
-            (0..columns.len())
-                .map(|index| row.get_ref(index).map(to_json))
-                .collect::<Result<_, _>>()?,
-        );
+        let values = (0..columns.len()).map(|index| row.get_ref(index).map(to_json));
+        rows.push(values.collect::<Result<_, _>>()?);
     }
     Ok(ResultSet { columns, rows })
 }
@@ -55,8 +52,6 @@ fn to_json(value: ValueRef<'_>) -> Value {
         ValueRef::Integer(integer) => integer.into(),
         ValueRef::Real(real) => real.into(),
         ValueRef::Text(text) => String::from_utf8_lossy(text).into(),
-        ValueRef::Blob(bytes) => {
-            bytes.iter().map(|byte| format!("{byte:02X}")).collect::<String>().into()
-        }
+        ValueRef::Blob(bytes) => functions::hex(bytes).into(),
     }
 }

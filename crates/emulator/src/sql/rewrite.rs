@@ -34,44 +34,35 @@ pub(super) fn for_sqlite(
     namespace: &Namespace,
     store: &Store,
 ) -> Result<String, SqlError> {
-    let (sql, tables) = rewrite(tokens, namespace, store, None)?;
+    let rewrite = |commit_time| -> Result<Rewriter, SqlError> {
+        let mut rewriter = Rewriter {
+            input: Parser::new(tokens, namespace),
+            store,
+            subquery_names: subquery_names(tokens),
+            commit_time,
+            tables: HashSet::new(),
+            output: String::new(),
+            operand_start: 0,
+            in_from: false,
+            enclosing: Vec::new(),
+        };
+        while let Some(token) = rewriter.input.rest.first() {
+            let done = &tokens[..tokens.len() - rewriter.input.rest.len()];
+            rewriter.step(done.last(), token)?;
+        }
+        Ok(rewriter)
+    };
+    let Rewriter { output, tables, .. } = rewrite(None)?;
     if !tokens.iter().any(|token| token.is(COMMIT_TIME)) {
-        return Ok(sql);
+        return Ok(output);
     }
-    // The column comes before the FROM that says whose it is, so it takes a second pass.
+    // The column comes before the FROM that names its table, so it takes a second pass.
     match Vec::from_iter(tables).as_slice() {
-        [table] => Ok(rewrite(tokens, namespace, store, Some(commit_time_of(table)))?.0),
+        [table] => Ok(rewrite(Some(commit_time_of(table)))?.output),
         _ => Err(SqlError::invalid(format!(
             "the emulator supports {COMMIT_TIME} only in a query of one table"
         ))),
     }
-}
-
-/// Also returns the tables that are read, as they are stored.
-fn rewrite(
-    tokens: &[Token],
-    namespace: &Namespace,
-    store: &Store,
-    commit_time: Option<String>,
-) -> Result<(String, HashSet<String>), SqlError> {
-    let mut rewriter = Rewriter {
-        input: Parser::new(tokens, namespace),
-        namespace,
-        store,
-        subquery_names: subquery_names(tokens),
-        commit_time,
-        tables: HashSet::new(),
-        output: String::new(),
-        operand_start: 0,
-        in_from: false,
-        enclosing: Vec::new(),
-    };
-    let mut previous = None;
-    while let Some(token) = rewriter.input.rest().first() {
-        rewriter.step(previous, token)?;
-        previous = Some(&tokens[tokens.len() - rewriter.input.rest().len() - 1]);
-    }
-    Ok((rewriter.output, rewriter.tables))
 }
 
 /// The names that WITH defines: `name AS (` or `name (columns) AS (`.
@@ -92,10 +83,10 @@ fn subquery_names(tokens: &[Token]) -> HashSet<String> {
 
 struct Rewriter<'a> {
     input: Parser<'a>,
-    namespace: &'a Namespace,
     store: &'a Store,
     subquery_names: HashSet<String>,
     commit_time: Option<String>,
+    /// The tables that are read, by their names in SQLite.
     tables: HashSet<String>,
     output: String,
     /// Where in the output the latest operand begins, for a path or a cast to wrap it.
@@ -167,14 +158,14 @@ impl Rewriter<'_> {
             self.output += &quoted(name);
             return Ok(());
         }
-        let table = existing_table(self.store, &self.namespace.qualify(parts)?)?;
+        let table = existing_table(self.store, &self.input.namespace.qualify(parts)?)?;
         self.output += &quoted(&table.stored_as);
         self.tables.insert(table.stored_as.clone());
         let is_alias = |token: &Token| {
             token.name().is_some() && !CLAUSES.iter().chain(&JOINS).any(|word| token.is(word))
         };
         // Lets the query go on saying `T.column`.
-        if !self.input.rest().first().is_some_and(is_alias) {
+        if !self.input.rest.first().is_some_and(is_alias) {
             self.output += &format!(" AS {} ", quoted(&table.name.name));
         }
         Ok(())

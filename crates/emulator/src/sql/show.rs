@@ -3,22 +3,17 @@
 use regex::{Regex, RegexBuilder};
 use serde_json::Value;
 
-use super::statement::result_set;
 use super::{Namespace, ResultSet, SqlError};
 use crate::names::ObjectName;
 use crate::store::{Column, ColumnDefault, Store, Table};
 
 /// The `LIKE` and `IN` of a `SHOW`.
 pub(crate) struct Filter {
-    pattern: Regex,
-    scope: Namespace,
+    pub(super) pattern: Regex,
+    pub(super) scope: Namespace,
 }
 
 impl Filter {
-    pub(super) fn new(pattern: &str, scope: Namespace) -> Result<Self, SqlError> {
-        Ok(Self { pattern: like(pattern)?, scope })
-    }
-
     fn lists(&self, name: &ObjectName) -> bool {
         self.scope.database.as_ref().is_none_or(|database| *database == name.database)
             && self.scope.schema.as_ref().is_none_or(|schema| *schema == name.schema)
@@ -44,7 +39,7 @@ pub(super) fn describe(table: &Table) -> ResultSet {
             default.into(),
         ]
     };
-    result_set(["name", "type", "kind", "null?", "default"], table.columns.iter().map(row))
+    ResultSet::new(["name", "type", "kind", "null?", "default"], table.columns.iter().map(row))
 }
 
 pub(super) fn tables(store: &Store, filter: &Filter) -> ResultSet {
@@ -61,7 +56,7 @@ pub(super) fn tables(store: &Store, filter: &Filter) -> ResultSet {
             yes_or_no(table.iceberg_version.is_some()),
         ]
     };
-    result_set(
+    ResultSet::new(
         [
             "created_on",
             "name",
@@ -79,11 +74,11 @@ pub(super) fn tables(store: &Store, filter: &Filter) -> ResultSet {
 pub(super) fn pipes(store: &Store, filter: &Filter) -> ResultSet {
     let row = |pipe: ObjectName| [pipe.name, pipe.database, pipe.schema].map(Value::from);
     let listed = store.pipe_names().filter(|pipe| filter.lists(pipe));
-    result_set(["name", "database_name", "schema_name"], listed.map(row))
+    ResultSet::new(["name", "database_name", "schema_name"], listed.map(row))
 }
 
 /// A `SHOW ... LIKE` pattern: case-insensitive, with `%`, `_`, and `\` to take the next literally.
-fn like(pattern: &str) -> Result<Regex, SqlError> {
+pub(super) fn like(pattern: &str) -> Result<Regex, SqlError> {
     let literal = |c: char| regex::escape(&c.to_string());
     let mut expression = String::new();
     let mut chars = pattern.chars();

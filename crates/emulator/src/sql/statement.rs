@@ -6,11 +6,11 @@ use std::collections::HashSet;
 
 use parking_lot::Mutex;
 use rusqlite::types::Value as SqlValue;
-use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use super::classic::Classic;
 use super::lexer::Token;
+use super::merge::Merge;
 use super::show::{self, Filter};
 use super::transformation::Select;
 use super::{Namespace, ResultSet, SqlError, query, rewrite};
@@ -19,33 +19,7 @@ use crate::store::{Column, Pipe, Properties, Store, Table};
 pub(super) use network::Network;
 
 pub(crate) enum Statement {
-    CreateTable {
-        name: ObjectName,
-        columns: Vec<Column>,
-        properties: Properties,
-        if_exists: IfExists,
-    },
-    AlterTable {
-        name: ObjectName,
-        properties: Properties,
-        as_iceberg: bool,
-    },
-    AddColumns {
-        name: ObjectName,
-        columns: Vec<(IfExists, Column)>,
-        as_iceberg: bool,
-    },
-    TruncateTable {
-        name: ObjectName,
-        may_be_missing: bool,
-    },
-    DropTable {
-        name: ObjectName,
-        may_be_missing: bool,
-    },
-    DescribeTable {
-        name: ObjectName,
-    },
+    Table(ObjectName, TableAction),
     ShowTables(Filter),
     ShowPipes(Filter),
     Classic(Classic),
@@ -62,10 +36,16 @@ pub(crate) enum Statement {
     Network(Network),
     /// Does nothing: every database, schema and role exists and may do anything, and no task runs.
     Inert(Needs),
-    Query {
-        tokens: Vec<Token>,
-        namespace: Namespace,
-    },
+    Merge(Merge),
+    Query(Vec<Token>, Namespace),
+}
+
+pub(crate) enum TableAction {
+    Create { columns: Vec<Column>, properties: Properties, if_exists: IfExists },
+    Alter { columns: Vec<(IfExists, Column)>, properties: Properties, as_iceberg: bool },
+    Truncate { may_be_missing: bool },
+    Drop { may_be_missing: bool },
+    Describe,
 }
 
 /// What has to exist for a statement with no effect to succeed.
@@ -86,98 +66,96 @@ impl Statement {
     /// The one table that the statement is about, for fault rules to filter on.
     pub fn table(&self) -> Option<&ObjectName> {
         match self {
-            Self::CreateTable { name, .. }
-            | Self::AlterTable { name, .. }
-            | Self::AddColumns { name, .. }
-            | Self::TruncateTable { name, .. }
-            | Self::DropTable { name, .. }
-            | Self::DescribeTable { name } => Some(name),
-            Self::Classic(statement) => Some(&statement.table),
+            Self::Table(name, _) => Some(name),
+            Self::Classic(classic) => Some(&classic.table),
+            Self::Merge(merge) => Some(&merge.table),
             _ => None,
+        }
+    }
+
+    /// A query ends early once `abandoned` fires.
+    pub fn run(
+        self,
+        store: &Mutex<Store>,
+        bindings: &[SqlValue],
+        abandoned: &CancellationToken,
+    ) -> Result<ResultSet, SqlError> {
+        let mut store = store.lock();
+        match self {
+            Self::Table(name, action) => action.run(&mut store, &name),
+            Self::ShowTables(filter) => Ok(show::tables(&store, &filter)),
+            Self::ShowPipes(filter) => Ok(show::pipes(&store, &filter)),
+            Self::Classic(classic) => classic.run(&mut store),
+            Self::CreatePipe { name, mut pipe, select, if_exists } => {
+                require_custom(&name)?;
+                let table = existing_table(&store, &pipe.table)?;
+                pipe.transformation = select.map(|it| it.compile(&store, table)).transpose()?;
+                create("Pipe", &name, store.has_custom_pipe(&name), if_exists, || {
+                    store.set_pipe(name.clone(), Some(pipe))
+                })
+            }
+            Self::DropPipe { name, may_be_missing } => {
+                require_custom(&name)?;
+                if store.has_custom_pipe(&name) {
+                    store.set_pipe(name, None)?;
+                } else if !may_be_missing {
+                    return Err(SqlError::missing("Pipe", &name));
+                }
+                Ok(executed())
+            }
+            Self::Network(statement) => network::run(&store, statement),
+            Self::Inert(Needs::Table(name)) => existing_table(&store, &name).map(|_| no_effect()),
+            Self::Inert(Needs::Pipe(name)) if store.require_pipe(&name).is_err() => {
+                Err(SqlError::missing("Pipe", &name))
+            }
+            Self::Inert(_) => Ok(no_effect()),
+            Self::Merge(merge) => merge.run(&store, bindings),
+            Self::Query(tokens, namespace) => {
+                let sql = rewrite::for_sqlite(&tokens, &namespace, &store)?;
+                let path = store.path.clone();
+                // A long query must not hold up appends.
+                drop(store);
+                query::run(&path, &sql, bindings, abandoned.clone())
+            }
         }
     }
 }
 
-/// Runs one statement. A query ends early once `abandoned` fires.
-pub(crate) fn run(
-    store: &Mutex<Store>,
-    statement: Statement,
-    bindings: &[SqlValue],
-    abandoned: &CancellationToken,
-) -> Result<ResultSet, SqlError> {
-    let mut store = store.lock();
-    match statement {
-        Statement::CreateTable { name, columns, properties, if_exists } => {
-            require_distinct(&columns)?;
-            require_storable(&columns, properties.iceberg_version)?;
-            create("Table", &name, store.table(&name).is_some(), if_exists, || {
-                store.create_table(name.clone(), columns, &properties)
-            })
-        }
-        Statement::AlterTable { name, properties, as_iceberg } => {
-            let table = alterable_table(&store, &name, as_iceberg)?;
-            store.alter_table(table, Vec::new(), &properties)?;
-            Ok(executed())
-        }
-        Statement::AddColumns { name, columns, as_iceberg } => {
-            let table = alterable_table(&store, &name, as_iceberg)?;
-            let is_wanted = |(if_exists, column): &(IfExists, Column)| {
-                matches!(if_exists, IfExists::Fail)
-                    || table.columns.iter().all(|other| other.name != column.name)
-            };
-            let new: Vec<_> =
-                columns.into_iter().filter(is_wanted).map(|(_, column)| column).collect();
-            require_distinct(table.columns.iter().chain(&new))?;
-            require_storable(&new, table.iceberg_version)?;
-            store.alter_table(table, new, &Properties::default())?;
-            Ok(executed())
-        }
-        Statement::TruncateTable { name, may_be_missing } => match store.table(&name) {
-            Some(table) => Ok(store.truncate_table(table).map(|()| executed())?),
-            None if may_be_missing => Ok(executed()),
-            None => Err(SqlError::missing("Table", &name)),
-        },
-        Statement::DropTable { name, may_be_missing } => match store.table(&name).cloned() {
-            Some(table) => Ok(store.drop_table(&table).map(|()| executed())?),
-            None if may_be_missing => Ok(executed()),
-            None => Err(SqlError::missing("Table", &name)),
-        },
-        Statement::DescribeTable { name } => existing_table(&store, &name).map(show::describe),
-        Statement::ShowTables(filter) => Ok(show::tables(&store, &filter)),
-        Statement::ShowPipes(filter) => Ok(show::pipes(&store, &filter)),
-        Statement::Classic(statement) => statement.run(&mut store),
-        Statement::CreatePipe { name, mut pipe, select, if_exists } => {
-            require_custom(&name)?;
-            let table = existing_table(&store, &pipe.table)?;
-            pipe.transformation = select.map(|select| select.compile(&store, table)).transpose()?;
-            create("Pipe", &name, store.has_custom_pipe(&name), if_exists, || {
-                store.set_pipe(name.clone(), Some(pipe))
-            })
-        }
-        Statement::DropPipe { name, may_be_missing } => {
-            require_custom(&name)?;
-            if store.has_custom_pipe(&name) {
-                store.set_pipe(name, None)?;
-            } else if !may_be_missing {
-                return Err(SqlError::missing("Pipe", &name));
+impl TableAction {
+    pub(super) fn run(self, store: &mut Store, name: &ObjectName) -> Result<ResultSet, SqlError> {
+        let table = existing_table(store, name).cloned();
+        match self {
+            Self::Create { columns, properties, if_exists } => {
+                require_distinct(&columns)?;
+                require_storable(&columns, properties.iceberg_version)?;
+                return create("Table", name, table.is_ok(), if_exists, || {
+                    store.create_table(name.clone(), columns, &properties)
+                });
             }
-            Ok(executed())
+            Self::Alter { columns, properties, as_iceberg } => {
+                let table = table?;
+                if table.iceberg_version.is_some() != as_iceberg {
+                    return Err(SqlError::invalid(
+                        "ALTER ICEBERG TABLE is for Iceberg tables, and ALTER TABLE for the others",
+                    ));
+                }
+                let is_wanted = |(if_exists, column): &(IfExists, Column)| {
+                    matches!(if_exists, IfExists::Fail)
+                        || table.columns.iter().all(|other| other.name != column.name)
+                };
+                let new: Vec<_> =
+                    columns.into_iter().filter(is_wanted).map(|(_, column)| column).collect();
+                require_distinct(table.columns.iter().chain(&new))?;
+                require_storable(&new, table.iceberg_version)?;
+                store.alter_table(table, new, &properties)?;
+            }
+            Self::Truncate { may_be_missing } | Self::Drop { may_be_missing }
+                if may_be_missing && table.is_err() => {}
+            Self::Truncate { .. } => store.truncate_table(&table?)?,
+            Self::Drop { .. } => store.drop_table(&table?)?,
+            Self::Describe => return Ok(show::describe(&table?)),
         }
-        Statement::Network(statement) => network::run(&store, statement),
-        Statement::Inert(Needs::Table(name)) if store.table(&name).is_none() => {
-            Err(SqlError::missing("Table", &name))
-        }
-        Statement::Inert(Needs::Pipe(name)) if store.require_pipe(&name).is_err() => {
-            Err(SqlError::missing("Pipe", &name))
-        }
-        Statement::Inert(_) => Ok(without_effect()),
-        Statement::Query { tokens, namespace } => {
-            let sql = rewrite::for_sqlite(&tokens, &namespace, &store)?;
-            let path = store.path().to_owned();
-            // A long query must not hold up appends.
-            drop(store);
-            query::run(&path, &sql, bindings, abandoned.clone())
-        }
+        Ok(executed())
     }
 }
 
@@ -207,16 +185,6 @@ pub(super) fn existing_table<'a>(
     store.table(name).ok_or_else(|| SqlError::missing("Table", name))
 }
 
-fn alterable_table(store: &Store, name: &ObjectName, as_iceberg: bool) -> Result<Table, SqlError> {
-    let table = existing_table(store, name)?;
-    if table.iceberg_version.is_some() != as_iceberg {
-        return Err(SqlError::invalid(
-            "ALTER ICEBERG TABLE is for Iceberg tables, and ALTER TABLE for the others",
-        ));
-    }
-    Ok(table.clone())
-}
-
 fn require_storable(columns: &[Column], iceberg_version: Option<u32>) -> Result<(), SqlError> {
     let problem = |Column { name, kind, .. }: &Column| {
         Some(format!("column {name}: {}", kind.iceberg_problem(iceberg_version?)?))
@@ -241,24 +209,14 @@ fn require_custom(pipe: &ObjectName) -> Result<(), SqlError> {
     }
 }
 
-pub(super) fn result_set<const N: usize>(
-    columns: [&str; N],
-    rows: impl IntoIterator<Item = [Value; N]>,
-) -> ResultSet {
-    ResultSet {
-        columns: columns.map(str::to_owned).into(),
-        rows: rows.into_iter().map(Vec::from).collect(),
-    }
-}
-
 fn status(message: &str) -> ResultSet {
-    result_set(["status"], [[message.into()]])
+    ResultSet::new(["status"], [[message.into()]])
 }
 
 pub(super) fn executed() -> ResultSet {
     status("Statement executed successfully.")
 }
 
-fn without_effect() -> ResultSet {
+fn no_effect() -> ResultSet {
     status("Statement accepted. It has no effect in the emulator.")
 }

@@ -20,10 +20,10 @@ pub(crate) struct Batch {
     /// The lines that are well-formed objects, end to end.
     text: String,
     /// Each distinct top-level key, in order of appearance.
-    keys: Vec<String>,
+    pub(super) keys: Vec<String>,
     fields: Vec<Field>,
     rows: Vec<RowSpan>,
-    bad_lines: Vec<BadLine>,
+    pub(super) bad_lines: Vec<BadLine>,
 }
 
 struct Field {
@@ -80,16 +80,8 @@ impl Batch {
         Self { bad_lines: lines(ndjson).map(reject).collect(), ..Self::default() }
     }
 
-    pub(super) fn keys(&self) -> &[String] {
-        &self.keys
-    }
-
     pub(super) fn rows(&self) -> impl Iterator<Item = Row<'_>> {
         self.rows.iter().map(|span| Row { batch: self, span })
-    }
-
-    pub(super) fn bad_lines(&self) -> &[BadLine] {
-        &self.bad_lines
     }
 
     fn push(

@@ -1,8 +1,5 @@
 //! Tables and pipes: their definitions, and what becomes of channels when they go.
 
-mod network;
-
-use axum::http::StatusCode;
 use rusqlite::Connection;
 use serde::{Deserialize, Serialize};
 
@@ -93,14 +90,9 @@ impl Table {
 
 /// SQLite ignores case in names and Snowflake does not, so a second spelling gets `~2`.
 fn unused_name(wanted: &str, is_taken: impl Fn(&str) -> bool) -> String {
-    let mut name = wanted.to_owned();
-    for number in 2.. {
-        if !is_taken(&name) {
-            break;
-        }
-        name = format!("{wanted}~{number}");
-    }
-    name
+    let mut names =
+        std::iter::once(wanted.to_owned()).chain((2..).map(|n| format!("{wanted}~{n}")));
+    names.find(|name| !is_taken(name)).expect("the names do not run out")
 }
 
 /// What a change to the catalog does to one channel: a new state, or `None` to forget it.
@@ -130,19 +122,16 @@ impl Store {
         self.pipes.get(pipe).map(|pipe| pipe.table.clone()).or_else(|| pipe.table_of_default_pipe())
     }
 
-    pub(crate) fn require_pipe(&self, pipe: &ObjectName) -> Result<(), Refusal> {
-        self.target_of(pipe).map(drop)
-    }
-
-    pub(super) fn target_of(&self, pipe: &ObjectName) -> Result<&Table, Refusal> {
+    /// Returns the table that the pipe writes to.
+    pub(crate) fn require_pipe(&self, pipe: &ObjectName) -> Result<&Table, Refusal> {
         let Some(table) = self.table_of(pipe) else {
             let message =
                 format!("pipe {pipe} does not exist; create it, or use <TABLE>-STREAMING");
-            return Err(Refusal::routine(StatusCode::NOT_FOUND, NO_SUCH_PIPE, message));
+            return Err(Refusal::not_found(NO_SUCH_PIPE, message));
         };
         self.tables.get(&table).ok_or_else(|| {
             let message = format!("table {table} does not exist; create it first");
-            Refusal::routine(StatusCode::NOT_FOUND, self.code_for_lost_table(pipe), message)
+            Refusal::not_found(self.code_for_lost_table(pipe), message)
         })
     }
 
@@ -169,13 +158,8 @@ impl Store {
         };
         let columns: Vec<_> = columns.into_iter().map(|column| table.push_column(column)).collect();
         let replaced = self.tables.get(&name);
-        let changes = self.orphan_channels(
-            |pipe| {
-                (self.table_of(pipe).as_ref() == Some(&name))
-                    .then(|| self.code_for_lost_table(pipe))
-            },
-            |channel| replaced.is_some() && !channel.is_elastic(),
-        );
+        let changes = self
+            .orphan_channels_of_table(&name, |channel| replaced.is_some() && !channel.is_elastic());
 
         let transaction = self.connection.unchecked_transaction()?;
         if let Some(replaced) = replaced {
@@ -188,7 +172,7 @@ impl Store {
             columns.join(", ")
         ))?;
         table.set(&transaction, properties)?;
-        Saved::Table.write(&transaction, &name, &table)?;
+        Saved::TABLE.write(&transaction, &name, &table)?;
         write_changes(&transaction, &changes)?;
         transaction.commit()?;
 
@@ -221,7 +205,7 @@ impl Store {
             table.add_column(&transaction, Column { was_added: true, ..column })?;
         }
         table.set(&transaction, properties)?;
-        Saved::Table.write(&transaction, &table.name, &table)?;
+        Saved::TABLE.write(&transaction, &table.name, &table)?;
         transaction.commit()?;
         self.tables.insert(table.name.clone(), table);
         Ok(())
@@ -233,16 +217,10 @@ impl Store {
     }
 
     pub(crate) fn drop_table(&mut self, table: &Table) -> rusqlite::Result<()> {
-        let changes = self.orphan_channels(
-            |pipe| {
-                (self.table_of(pipe).as_ref() == Some(&table.name))
-                    .then(|| self.code_for_lost_table(pipe))
-            },
-            |_| true,
-        );
+        let changes = self.orphan_channels_of_table(&table.name, |_| true);
         let transaction = self.connection.transaction()?;
         table.drop_storage(&transaction)?;
-        Saved::Table.delete(&transaction, &table.name)?;
+        Saved::TABLE.delete(&transaction, &table.name)?;
         write_changes(&transaction, &changes)?;
         transaction.commit()?;
 
@@ -264,8 +242,8 @@ impl Store {
         );
         let transaction = self.connection.transaction()?;
         match &pipe {
-            Some(pipe) => Saved::Pipe.write(&transaction, &name, pipe)?,
-            None => Saved::Pipe.delete(&transaction, &name)?,
+            Some(pipe) => Saved::PIPE.write(&transaction, &name, pipe)?,
+            None => Saved::PIPE.delete(&transaction, &name)?,
         }
         write_changes(&transaction, &changes)?;
         transaction.commit()?;
@@ -276,6 +254,36 @@ impl Store {
         };
         self.apply_changes(changes);
         Ok(())
+    }
+
+    /// The addresses of a network rule, or the rules of a policy. They are kept only to be
+    /// described: no request is checked against them.
+    pub(crate) fn network_list(
+        &self,
+        kind: &'static str,
+        name: &str,
+    ) -> rusqlite::Result<Option<Vec<String>>> {
+        Saved(kind).read(&self.connection, &name)
+    }
+
+    pub(crate) fn set_network_list(
+        &self,
+        kind: &'static str,
+        name: &str,
+        list: &[String],
+    ) -> rusqlite::Result<()> {
+        Saved(kind).write(&self.connection, &name, &list)
+    }
+
+    fn orphan_channels_of_table(
+        &self,
+        table: &ObjectName,
+        stays_listed: impl Fn(&ChannelName) -> bool,
+    ) -> Vec<ChannelChange> {
+        let code_for = |pipe: &ObjectName| {
+            (self.table_of(pipe)? == *table).then(|| self.code_for_lost_table(pipe))
+        };
+        self.orphan_channels(code_for, stays_listed)
     }
 
     /// Fails the channels of each pipe for which `code_for` gives an error code.
@@ -305,7 +313,7 @@ impl Store {
 
 fn write_changes(connection: &Connection, changes: &[ChannelChange]) -> rusqlite::Result<()> {
     changes.iter().try_for_each(|(name, state)| match state {
-        Some(state) => Saved::Channel.write(connection, name, state),
-        None => Saved::Channel.delete(connection, name),
+        Some(state) => Saved::CHANNEL.write(connection, name, state),
+        None => Saved::CHANNEL.delete(connection, name),
     })
 }

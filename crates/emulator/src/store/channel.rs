@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::fmt;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -149,6 +149,11 @@ impl Channel {
             channel.invalidate();
         }
         channel
+    }
+
+    /// How many of the uncommitted appends have waited for `delay`.
+    pub(super) fn due(&self, now: Instant, delay: Duration) -> usize {
+        self.pending.partition_point(|(arrived, _)| now.duration_since(*arrived) >= delay)
     }
 
     /// Discards the uncommitted rows. Nothing needs saving: the saved `has_uncommitted_rows`

@@ -1,9 +1,7 @@
 //! Channels of the classic architecture. They take no rows, and exist to hand over their tokens.
 
-use rusqlite::OptionalExtension;
-
 use super::channel::ChannelState;
-use super::{Saved, Store, to_json};
+use super::{Saved, Store};
 use crate::names::{ChannelName, ObjectName};
 
 impl Store {
@@ -13,7 +11,7 @@ impl Store {
         name: &str,
         token: Option<&str>,
     ) -> rusqlite::Result<()> {
-        Saved::ClassicChannel.write(&self.connection, &(table, name), &token)
+        Saved::CLASSIC_CHANNEL.write(&self.connection, &(table, name), &token)
     }
 
     /// The channel's token, if there is such a channel.
@@ -22,9 +20,7 @@ impl Store {
         table: &ObjectName,
         name: &str,
     ) -> rusqlite::Result<Option<Option<String>>> {
-        let select = "SELECT state ->> '$' FROM _emulator WHERE kind = ? AND name = ?";
-        let key = (Saved::ClassicChannel.kind(), to_json(&(table, name))?);
-        self.connection.query_row(select, key, |row| row.get(0)).optional()
+        Saved::CLASSIC_CHANNEL.read(&self.connection, &(table, name))
     }
 
     /// Returns whether there is such a named channel.
@@ -33,10 +29,8 @@ impl Store {
         name: &ChannelName,
         token: &str,
     ) -> rusqlite::Result<bool> {
-        let Some(channel) = self.channels.get_mut(name) else { return Ok(false) };
+        let Some(channel) = self.channels.get(name) else { return Ok(false) };
         let state = ChannelState { committed_token: Some(token.into()), ..channel.state.clone() };
-        Saved::Channel.write(&self.connection, name, &state)?;
-        channel.state = state;
-        Ok(true)
+        self.save_state(name, state).map(|_| true)
     }
 }

@@ -14,7 +14,8 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Column {
     pub name: String,
-    /// The SQLite column: the name, with a suffix if that is taken in another case.
+    /// The SQLite column: the name, with a suffix if that is taken in another case. It is set when
+    /// the column joins a table.
     pub(super) stored_as: String,
     pub kind: ColumnType,
     pub not_null: bool,
@@ -26,14 +27,8 @@ pub(crate) struct Column {
 
 impl Column {
     pub fn new(name: String, kind: ColumnType) -> Self {
-        Self {
-            stored_as: name.clone(),
-            name,
-            kind,
-            not_null: false,
-            default: None,
-            was_added: false,
-        }
+        let stored_as = String::new();
+        Self { name, stored_as, kind, not_null: false, default: None, was_added: false }
     }
 }
 
@@ -280,11 +275,8 @@ fn integer_digits(text: &str) -> Option<i64> {
     if digits().next().is_none() || !digits().all(|byte| byte.is_ascii_digit()) {
         return None;
     }
-    let first_significant = digits().position(|digit| digit != b'0');
-    Some(
-        first_significant
-            .map_or(0, |zeros| whole.len() as i64 - zeros as i64 + i64::from(exponent)),
-    )
+    let Some(zeros) = digits().position(|digit| digit != b'0') else { return Some(0) };
+    Some(whole.len() as i64 - zeros as i64 + i64::from(exponent))
 }
 
 /// Rounds half away from zero. `None` if the text is not a decimal that any NUMBER could hold.
@@ -368,9 +360,7 @@ fn timestamp(text: Cow<'_, str>) -> Option<Cow<'_, str>> {
         let thousands =
             (0..3).take_while(|&power| count.unsigned_abs() >= SECONDS_BELOW * 1000_u64.pow(power));
         let nanoseconds = i128::from(count) * 1000_i128.pow(3 - thousands.count() as u32);
-        return jiff::Timestamp::from_nanosecond(nanoseconds)
-            .ok()
-            .map(|time| time.to_string().into());
+        return Some(jiff::Timestamp::from_nanosecond(nanoseconds).ok()?.to_string().into());
     }
     let is_iso = |text: &str| {
         Pieces::parse(text).is_ok_and(|pieces| pieces.time_zone_annotation().is_none())

@@ -26,12 +26,8 @@ pub(super) fn record(connection: &Connection, table: &Table, before: i64) -> rus
             .prepare_cached("DELETE FROM _commits WHERE _table = ? AND _first > ?")?
             .execute((&table.stored_as, before))?;
         let now = format!("{:.3}", jiff::Timestamp::now());
-        connection.prepare_cached("INSERT INTO _commits VALUES (?, ?, ?, ?)")?.execute((
-            &table.stored_as,
-            before + 1,
-            last,
-            now,
-        ))?;
+        let row = (&table.stored_as, before + 1, last, now);
+        connection.prepare_cached("INSERT INTO _commits VALUES (?, ?, ?, ?)")?.execute(row)?;
     }
     Ok(())
 }

@@ -27,9 +27,7 @@ impl Store {
         self.require_pipe(pipe)?;
         let name = ChannelName::elastic(pipe.clone());
         if !self.channels.contains_key(&name) {
-            let state = ChannelState::new();
-            Saved::Channel.write(&self.connection, &name, &state)?;
-            self.put_state(&name, state);
+            self.save_state(&name, ChannelState::new())?;
         }
         Ok(())
     }
@@ -44,7 +42,7 @@ impl Store {
             return Ok(());
         }
         let message = "the default pipe is not made yet; open a channel, or append to the table";
-        Err(Refusal::routine(StatusCode::NOT_FOUND, NO_SUCH_PIPE, message))
+        Err(Refusal::not_found(NO_SUCH_PIPE, message))
     }
 
     /// A pipe's channels, except those left over from a table or pipe that was replaced.
@@ -70,7 +68,7 @@ impl Store {
         Ok(())
     }
 
-    /// The fault shows until an append is stored. Whether Snowflake's clears sooner is unknown.
+    /// The status shows the failure until an append is stored. Snowflake may clear it sooner.
     pub(crate) fn fail_elastic(
         &mut self,
         name: &ChannelName,
@@ -79,8 +77,7 @@ impl Store {
         self.require_pipe(&name.pipe)?;
         let mut state = self.elastic_state(name);
         state.fail(Some(message));
-        Saved::Channel.write(&self.connection, name, &state)?;
-        self.put_state(name, state);
+        self.save_state(name, state)?;
         Ok(())
     }
 
@@ -128,7 +125,7 @@ impl Store {
                 if !channel.state.has_uncommitted_rows {
                     let state =
                         ChannelState { has_uncommitted_rows: true, ..channel.state.clone() };
-                    Saved::Channel.write(&self.connection, name, &state)?;
+                    Saved::CHANNEL.write(&self.connection, name, &state)?;
                     channel.state = state;
                 }
                 self.stats.count_accepted(append.size);
@@ -141,32 +138,16 @@ impl Store {
 
     /// The channels whose oldest uncommitted rows have waited long enough.
     pub(crate) fn channels_due(&self, now: Instant) -> Vec<ChannelName> {
-        let is_due = |channel: &Channel| {
-            channel
-                .pending
-                .front()
-                .is_some_and(|(arrived, _)| now.duration_since(*arrived) >= self.commit_delay)
-        };
-        self.channels
-            .iter()
-            .filter(|(_, channel)| is_due(channel))
-            .map(|(name, _)| name.clone())
-            .collect()
+        let due = self.channels.iter().filter(|(_, it)| it.due(now, self.commit_delay) > 0);
+        due.map(|(name, _)| name.clone()).collect()
     }
 
     pub(crate) fn commit_due(&mut self, name: &ChannelName, now: Instant, faults: &Faults) {
         let table = self.table_of(&name.pipe);
-        let Some(channel) = self.channels.get_mut(name) else {
-            return;
-        };
-        let due = channel
-            .pending
-            .partition_point(|(arrived, _)| now.duration_since(*arrived) >= self.commit_delay);
-        let event = Event {
-            table: table.as_ref(),
-            channels: slice::from_ref(&name.name),
-            ..Event::at(Point::Commit)
-        };
+        let Some(channel) = self.channels.get_mut(name) else { return };
+        let due = channel.due(now, self.commit_delay);
+        let channels = slice::from_ref(&name.name);
+        let event = Event { table: table.as_ref(), channels, ..Event::at(Point::Commit) };
         if due == 0 || (channel.is_held && faults.is_holding(&event)) {
             return;
         }
@@ -203,7 +184,7 @@ impl Store {
         appends: &[Append],
         quirks: Quirks,
     ) -> Result<Result<(), &'static str>, Refusal> {
-        let mut table = self.target_of(&name.pipe)?.clone();
+        let mut table = self.require_pipe(&name.pipe)?.clone();
         let rejected_before = state.rows_rejected;
         let transaction = self.connection.transaction()?;
         let last_row = commit_time::last_row(&transaction, &table)?;
@@ -235,13 +216,22 @@ impl Store {
             }
         }
         commit_time::record(&transaction, &table, last_row)?;
-        Saved::Channel.write(&transaction, name, &state)?;
+        Saved::CHANNEL.write(&transaction, name, &state)?;
         transaction.commit()?;
 
         self.stats.rows_rejected.add(state.rows_rejected - rejected_before);
         self.tables.insert(table.name.clone(), table);
         self.put_state(name, state);
         Ok(Ok(()))
+    }
+
+    pub(super) fn save_state(
+        &mut self,
+        name: &ChannelName,
+        state: ChannelState,
+    ) -> rusqlite::Result<&mut Channel> {
+        Saved::CHANNEL.write(&self.connection, name, &state)?;
+        Ok(self.put_state(name, state))
     }
 
     fn put_state(&mut self, name: &ChannelName, state: ChannelState) -> &mut Channel {
@@ -271,29 +261,23 @@ impl Store {
             let (status, code) = (StatusCode::BAD_REQUEST, "ERR_CHANNEL_LIMIT_EXCEEDED_FOR_PIPE");
             return Err(Refusal::routine(status, code, "the pipe has too many channels"));
         }
-        let earlier = self
-            .channels
-            .get(name)
-            .map(|channel| &channel.state)
-            .filter(|state| !state.is_orphan());
-        let mut state = earlier.cloned().unwrap_or_else(ChannelState::new);
+        let earlier = self.channels.get(name).filter(|channel| !channel.state.is_orphan());
+        let mut state = earlier.map_or_else(ChannelState::new, |channel| channel.state.clone());
         state.failure = None;
         state.has_uncommitted_rows = false;
         state.committed_token = offset_token.or(state.committed_token);
-        Saved::Channel.write(&self.connection, name, &state)?;
-
-        self.stats.opens.add(1);
-        let first = Continuation::first();
-        let channel = self.put_state(name, state);
+        let (channel, first) = (self.save_state(name, state)?, Continuation::first());
         channel.pending.clear();
         channel.expected = Some(first);
-        Ok((first, channel.state.to_status(name)))
+        let status = channel.state.to_status(name);
+        self.stats.opens.add(1);
+        Ok((first, status))
     }
 
     /// Returns the offset token that went with the channel.
     pub(crate) fn drop_channel(&mut self, name: &ChannelName) -> Result<Option<String>, Refusal> {
         self.require_pipe(&name.pipe)?;
-        Saved::Channel.delete(&self.connection, name)?;
+        Saved::CHANNEL.delete(&self.connection, name)?;
         let channel = self.channels.remove(name).ok_or_else(|| no_such_channel(&name.name))?;
         Ok(channel.state.committed_token)
     }
@@ -308,7 +292,7 @@ impl Store {
             return Err(no_such_channel(wanted));
         }
         for name in names {
-            Saved::Channel.delete(&self.connection, &name)?;
+            Saved::CHANNEL.delete(&self.connection, &name)?;
             self.channels.remove(&name);
         }
         Ok(())
@@ -347,8 +331,7 @@ impl Store {
 /// Checks that `sent` belongs to the channel's current opening, and that the opening is sound.
 fn expected_continuation(channel: &Channel, sent: Continuation) -> Result<Continuation, Refusal> {
     match (&channel.state.failure, channel.expected) {
-        (Some(code), _) if channel.state.is_orphan() => Err(Refusal::routine(
-            StatusCode::NOT_FOUND,
+        (Some(code), _) if channel.state.is_orphan() => Err(Refusal::not_found(
             code,
             "the channel's table or pipe was replaced; open the channel again",
         )),
@@ -368,9 +351,5 @@ fn expected_continuation(channel: &Channel, sent: Continuation) -> Result<Contin
 
 fn no_such_channel(name: &str) -> Refusal {
     let message = format!("there is no channel {name}; open it first");
-    Refusal::routine(
-        StatusCode::NOT_FOUND,
-        "ERR_CHANNEL_DOES_NOT_EXIST_OR_IS_NOT_AUTHORIZED",
-        message,
-    )
+    Refusal::not_found("ERR_CHANNEL_DOES_NOT_EXIST_OR_IS_NOT_AUTHORIZED", message)
 }

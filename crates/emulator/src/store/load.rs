@@ -63,11 +63,8 @@ impl RowError {
     }
 
     fn in_column(code: u32, column: &Column, problem: &str) -> Self {
-        Self {
-            code,
-            message: format!("column {}: {problem}", column.name),
-            column: Some(column.name.clone()),
-        }
+        let name = &column.name;
+        Self { code, message: format!("column {name}: {problem}"), column: Some(name.clone()) }
     }
 }
 
@@ -75,7 +72,7 @@ impl Loader<'_> {
     pub(super) fn load(&mut self, append: &Append) -> rusqlite::Result<Rejected> {
         let batch = &append.batch;
         let mut rejected = Rejected::default();
-        for line in batch.bad_lines() {
+        for line in &batch.bad_lines {
             self.reject(append, &line.bytes, RowError::unreadable(&line.reason), &mut rejected)?;
         }
         if batch.rows().next().is_none() {
@@ -96,7 +93,7 @@ impl Loader<'_> {
                 });
             }
             if self.relax_omitted_columns(batch, &destinations) || added {
-                Saved::Table.write(self.connection, &self.table.name, self.table)?;
+                Saved::TABLE.write(self.connection, &self.table.name, self.table)?;
             }
         }
 
@@ -108,11 +105,10 @@ impl Loader<'_> {
         for row in batch.rows() {
             let cast = place_values(&row, &destinations, columns, &mut values)
                 .and_then(|()| cast_values(columns, &values, &now, &mut cells));
-            if let Err(error) = cast {
-                self.reject(append, row.line().as_bytes(), error, &mut rejected)?;
-                continue;
+            match cast {
+                Ok(()) => self.insert(&mut insert, &mut cells)?,
+                Err(error) => self.reject(append, row.line().as_bytes(), error, &mut rejected)?,
             }
-            self.insert(&mut insert, &mut cells)?;
         }
         Ok(rejected)
     }
@@ -183,7 +179,7 @@ impl Loader<'_> {
             let index = exact.get(key).or_else(|| folded.get(&self.fold(key)));
             index.map_or(Destination::Ignored, |&index| Destination::Column(index))
         };
-        batch.keys().iter().map(destination).collect()
+        batch.keys.iter().map(destination).collect()
     }
 
     /// Adds a column for each key that has none, typed by its first value that is not null.
@@ -196,7 +192,7 @@ impl Loader<'_> {
         if !destinations.iter().any(is_unmatched) {
             return Ok(false);
         }
-        let names: Vec<_> = batch.keys().iter().map(|key| self.fold(key)).collect();
+        let names: Vec<_> = batch.keys.iter().map(|key| self.fold(key)).collect();
         let mut samples = HashMap::new();
         for (key, json) in batch.rows().flat_map(|row| row.fields()) {
             if json != "null" && is_unmatched(&destinations[key]) {
@@ -299,13 +295,8 @@ impl Loader<'_> {
 
 fn insert_statement(table: &Table) -> String {
     let names: Vec<_> = table.columns.iter().map(|column| quoted(&column.stored_as)).collect();
-    let slots = vec!["?"; names.len()];
-    format!(
-        "INSERT INTO {} ({}) VALUES ({})",
-        quoted(&table.stored_as),
-        names.join(", "),
-        slots.join(", ")
-    )
+    let slots = vec!["?"; names.len()].join(", ");
+    format!("INSERT INTO {} ({}) VALUES ({slots})", quoted(&table.stored_as), names.join(", "))
 }
 
 /// Fills `values` with the row's JSON for each column.
@@ -344,20 +335,14 @@ fn cast_values<'a>(
             Some(ColumnDefault::Now) => Some(now),
             None => None,
         });
-        match json.map_or(Some(Cell::Null), |json| column.kind.cast(json)) {
-            Some(Cell::Null) if column.not_null => {
-                return Err(RowError::in_column(
-                    NULL_IN_NOT_NULL,
-                    column,
-                    "NULL in a NOT NULL column",
-                ));
-            }
-            Some(cell) => cells.push(cell),
-            None => {
-                let problem = format!("the value cannot be cast to {}", column.kind);
-                return Err(RowError::in_column(FAILED_CAST, column, &problem));
-            }
+        let Some(cell) = json.map_or(Some(Cell::Null), |json| column.kind.cast(json)) else {
+            let problem = format!("the value cannot be cast to {}", column.kind);
+            return Err(RowError::in_column(FAILED_CAST, column, &problem));
+        };
+        if column.not_null && matches!(cell, Cell::Null) {
+            return Err(RowError::in_column(NULL_IN_NOT_NULL, column, "NULL in a NOT NULL column"));
         }
+        cells.push(cell);
     }
     Ok(())
 }

@@ -19,7 +19,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
-use rusqlite::{Connection, Transaction};
+use rusqlite::types::FromSqlError;
+use rusqlite::{Connection, OptionalExtension, Transaction};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -39,7 +40,8 @@ const FORMAT_VERSION: i64 = 1;
 
 pub(super) struct Store {
     connection: Connection,
-    path: PathBuf,
+    /// For queries, which open the file themselves so as not to hold up appends.
+    pub(super) path: PathBuf,
     tables: BTreeMap<ObjectName, Table>,
     pipes: BTreeMap<ObjectName, Pipe>,
     channels: BTreeMap<ChannelName, Channel>,
@@ -54,10 +56,10 @@ impl Store {
         let path = options.data.join(DATABASE_FILE);
         let open = || -> anyhow::Result<Self> {
             let connection = connect(&path)?;
-            let channels = Saved::Channel.read_all(&connection)?;
+            let channels = Saved::CHANNEL.read_all(&connection)?;
             Ok(Self {
-                tables: Saved::Table.read_all(&connection)?,
-                pipes: Saved::Pipe.read_all(&connection)?,
+                tables: Saved::TABLE.read_all(&connection)?,
+                pipes: Saved::PIPE.read_all(&connection)?,
                 channels: channels
                     .into_iter()
                     .map(|(name, state)| (name, Channel::restored(state)))
@@ -74,11 +76,6 @@ impl Store {
             })
         };
         open().with_context(|| format!("cannot use {}; choose another --data", path.display()))
-    }
-
-    /// For queries, which open the file themselves so as not to hold up appends.
-    pub(super) fn path(&self) -> &Path {
-        &self.path
     }
 
     /// For statements that change rows, and no definition.
@@ -111,23 +108,27 @@ fn connect(path: &Path) -> anyhow::Result<Connection> {
     Ok(connection)
 }
 
-/// The kinds of object that the `_emulator` table holds, as JSON.
+/// A kind of object that the `_emulator` table holds, as JSON.
 #[derive(Clone, Copy)]
-enum Saved {
-    Table,
-    Pipe,
-    Channel,
-    ClassicChannel,
-}
+struct Saved(&'static str);
 
 impl Saved {
-    fn kind(self) -> &'static str {
-        match self {
-            Self::Table => "table",
-            Self::Pipe => "pipe",
-            Self::Channel => "channel",
-            Self::ClassicChannel => "classic_channel",
-        }
+    const TABLE: Self = Self("table");
+    const PIPE: Self = Self("pipe");
+    const CHANNEL: Self = Self("channel");
+    const CLASSIC_CHANNEL: Self = Self("classic_channel");
+
+    fn read<State: DeserializeOwned>(
+        self,
+        connection: &Connection,
+        name: &impl Serialize,
+    ) -> rusqlite::Result<Option<State>> {
+        let select = "SELECT state FROM _emulator WHERE kind = ? AND name = ?";
+        let parse = |row: &rusqlite::Row| {
+            serde_json::from_str(row.get_ref(0)?.as_str()?)
+                .map_err(|error| FromSqlError::Other(error.into()).into())
+        };
+        connection.query_row(select, (self.0, to_json(name)?), parse).optional()
     }
 
     fn write(
@@ -138,14 +139,14 @@ impl Saved {
     ) -> rusqlite::Result<()> {
         connection
             .prepare_cached("INSERT OR REPLACE INTO _emulator VALUES (?, ?, ?)")?
-            .execute((self.kind(), to_json(name)?, to_json(state)?))
+            .execute((self.0, to_json(name)?, to_json(state)?))
             .map(drop)
     }
 
     fn delete(self, connection: &Connection, name: &impl Serialize) -> rusqlite::Result<()> {
         connection
             .prepare_cached("DELETE FROM _emulator WHERE kind = ? AND name = ?")?
-            .execute((self.kind(), to_json(name)?))
+            .execute((self.0, to_json(name)?))
             .map(drop)
     }
 
@@ -155,7 +156,7 @@ impl Saved {
     ) -> anyhow::Result<BTreeMap<Name, State>> {
         connection
             .prepare("SELECT name, state FROM _emulator WHERE kind = ?")?
-            .query_and_then([self.kind()], |row| {
+            .query_and_then([self.0], |row| {
                 let (name, state): (String, String) = (row.get(0)?, row.get(1)?);
                 Ok((serde_json::from_str(&name)?, serde_json::from_str(&state)?))
             })?

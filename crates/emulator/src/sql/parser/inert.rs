@@ -55,11 +55,10 @@ impl Parser<'_> {
 
     fn grant(&mut self) -> Parsed<Needs> {
         let known: Vec<_> = GRANTABLE.iter().flat_map(|(_, known)| *known).copied().collect();
-        let mut privileges = Vec::new();
-        while privileges.is_empty() || self.eat(",") {
-            let privilege = known.iter().find(|privilege| self.eat(privilege));
-            privileges.push(privilege.ok_or_else(|| self.unsupported("a privilege it knows"))?);
-        }
+        let privileges = self.list(|it| {
+            let privilege = known.iter().find(|privilege| it.eat(privilege));
+            privilege.ok_or_else(|| it.unsupported("a privilege it knows"))
+        })?;
         self.expect("ON")?;
         let kinds: Vec<_> = GRANTABLE
             .iter()
@@ -111,8 +110,7 @@ impl Parser<'_> {
         self.expect("SCHEDULE =")?;
         self.text()?;
         if self.eat("WHEN SYSTEM$STREAM_HAS_DATA (") {
-            let stream = self.text()?;
-            self.name_in_text(&stream)?;
+            self.namespace.name_in_text(&self.text()?)?;
             self.expect(")")?;
         }
         self.body("AS MERGE INTO")

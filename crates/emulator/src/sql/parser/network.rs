@@ -3,9 +3,8 @@
 use std::net::Ipv4Addr;
 
 use super::{Parsed, Parser};
-use crate::names::ObjectName;
+use crate::sql::SqlError;
 use crate::sql::statement::Network;
-use crate::sql::{SqlError, lexer};
 
 impl Parser<'_> {
     /// `None` if the statement is about something else.
@@ -25,7 +24,8 @@ impl Parser<'_> {
         } else if self.eat("CREATE NETWORK POLICY") {
             let (if_exists, name) = (self.if_exists(false)?, self.name()?);
             self.expect("ALLOWED_NETWORK_RULE_LIST =")?;
-            let rules = self.texts()?.into_iter().map(|rule| self.name_in_text(&rule));
+            let rules = self.list_in_parentheses(Self::text)?;
+            let rules = rules.iter().map(|rule| self.namespace.name_in_text(rule));
             Network::CreatePolicy { name, rules: rules.collect::<Parsed<_>>()?, if_exists }
         } else if self.eat("DESCRIBE NETWORK POLICY") || self.eat("DESC NETWORK POLICY") {
             Network::DescribePolicy { name: self.name()? }
@@ -41,7 +41,7 @@ impl Parser<'_> {
 
     fn addresses(&mut self) -> Parsed<Vec<String>> {
         self.expect("VALUE_LIST =")?;
-        let addresses = self.texts()?;
+        let addresses = self.list_in_parentheses(Self::text)?;
         let is_valid = |entry: &str| {
             let (address, bits) = entry.split_once('/').unwrap_or((entry, "32"));
             address.parse::<Ipv4Addr>().is_ok() && bits.parse::<u8>().is_ok_and(|bits| bits <= 32)
@@ -50,22 +50,5 @@ impl Parser<'_> {
             Some(entry) => Err(SqlError::invalid(format!("'{entry}' is no IPv4 address or range"))),
             None => Ok(addresses),
         }
-    }
-
-    fn texts(&mut self) -> Parsed<Vec<String>> {
-        self.expect("(")?;
-        let mut texts = vec![self.text()?];
-        while self.eat(",") {
-            texts.push(self.text()?);
-        }
-        self.expect(")").map(|()| texts)
-    }
-
-    /// Reads a string that holds an object's name.
-    pub(in crate::sql) fn name_in_text(&self, text: &str) -> Parsed<ObjectName> {
-        let tokens = lexer::tokens(text)?;
-        let mut parser = Parser::new(&tokens, self.namespace);
-        let name = parser.object_name()?;
-        parser.end().map(|()| name)
     }
 }

@@ -44,26 +44,22 @@ impl Parser<'_> {
     }
 
     fn select(&mut self) -> Parsed<Select> {
-        let (mut columns, mut expressions) = (Vec::new(), Vec::new());
-        if self.eat("(") {
-            while columns.is_empty() || self.eat(",") {
-                columns.push(self.name()?);
-            }
-            self.expect(")")?;
-        }
+        let columns =
+            if self.peek("(") { self.list_in_parentheses(Self::name)? } else { Vec::new() };
         self.expect("FROM ( SELECT")?;
-        while expressions.is_empty() || self.eat(",") {
-            let start = self.rest;
-            while !["FROM TABLE", ",", "AS"].iter().any(|end| self.peek(end)) {
-                if self.take("FROM TABLE", |token| Some(token.is("(")))? {
-                    self.skip_to_closing_parenthesis()?;
+        let expressions = self.list(|it| {
+            let start = it.rest;
+            while !["FROM TABLE", ",", "AS"].iter().any(|end| it.peek(end)) {
+                if it.take("FROM TABLE", |token| Some(token.is("(")))? {
+                    it.skip_to_closing_parenthesis()?;
                 }
             }
-            expressions.push(start[..start.len() - self.rest.len()].to_vec());
-            if self.eat("AS") {
-                self.name()?;
+            let expression = start[..start.len() - it.rest.len()].to_vec();
+            if it.eat("AS") {
+                it.name()?;
             }
-        }
+            Ok(expression)
+        })?;
         self.expect("FROM TABLE")?;
         self.data_source()?;
         self.expect(")").map(|()| Select { columns, expressions })

@@ -14,16 +14,14 @@ impl Parser<'_> {
             return Err(SqlError::invalid(format!("a type nests more than {DEPTH_MAX} deep")));
         }
         let structured = if self.eat("OBJECT (") {
-            let mut fields = Vec::new();
-            while fields.is_empty() || self.eat(",") {
+            ColumnType::Struct(self.list(|it| {
                 // Unlike other names, a key keeps its case.
-                let key = self.take("a key", |token| match &token.kind {
+                let key = it.take("a key", |token| match &token.kind {
                     Kind::Word(key) | Kind::QuotedName(key) => Some(key.clone()),
                     _ => None,
                 })?;
-                fields.push((key, self.column_type(depth + 1)?));
-            }
-            ColumnType::Struct(fields)
+                Ok((key, it.column_type(depth + 1)?))
+            })?)
         } else if self.eat("ARRAY (") {
             ColumnType::List(self.column_type(depth + 1)?.into())
         } else if self.eat("MAP (") {

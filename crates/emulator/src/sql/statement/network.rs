@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{IfExists, executed, result_set, without_effect};
+use super::{IfExists, executed, no_effect};
 use crate::names::{ObjectName, quoted};
 use crate::sql::{ResultSet, SqlError};
 use crate::store::Store;
@@ -33,7 +33,7 @@ pub(super) fn run(store: &Store, statement: Network) -> Result<ResultSet, SqlErr
         Network::DescribeRule { name } => {
             let list = existing(store, RULE, &full_name(&name))?.join(",");
             let ObjectName { database, schema, name } = name;
-            Ok(result_set(
+            Ok(ResultSet::new(
                 ["name", "database_name", "schema_name", "type", "mode", "value_list"],
                 [[&*name, &database, &schema, "IPV4", "INGRESS", &list].map(Value::from)],
             ))
@@ -48,9 +48,9 @@ pub(super) fn run(store: &Store, statement: Network) -> Result<ResultSet, SqlErr
             let rules: Value =
                 rules.iter().map(|rule| json!({"fullyQualifiedRuleName": rule})).collect();
             let row = ["ALLOWED_NETWORK_RULE_LIST".into(), rules.to_string().into()];
-            Ok(result_set(["name", "value"], [row]))
+            Ok(ResultSet::new(["name", "value"], [row]))
         }
-        Network::AttachPolicy { name } => existing(store, POLICY, &name).map(|_| without_effect()),
+        Network::AttachPolicy { name } => existing(store, POLICY, &name).map(|_| no_effect()),
     }
 }
 
@@ -60,24 +60,24 @@ fn full_name(rule: &ObjectName) -> String {
 
 fn create(
     store: &Store,
-    kind: &str,
+    kind: &'static str,
     name: &str,
     list: &[String],
     if_exists: IfExists,
 ) -> Result<ResultSet, SqlError> {
-    match (store.network_list(kind, &name)?, if_exists) {
+    match (store.network_list(kind, name)?, if_exists) {
         (Some(_), IfExists::Fail) => {
             let message = format!("{kind} '{name}' already exists; use IF NOT EXISTS.");
             return Err(SqlError { code: "002002", state: "42710", message });
         }
         (Some(_), IfExists::Keep) => {}
-        _ => store.set_network_list(kind, &name, list)?,
+        _ => store.set_network_list(kind, name, list)?,
     }
     Ok(executed())
 }
 
-fn existing(store: &Store, kind: &str, name: &str) -> Result<Vec<String>, SqlError> {
-    store.network_list(kind, &name)?.ok_or_else(|| SqlError {
+fn existing(store: &Store, kind: &'static str, name: &str) -> Result<Vec<String>, SqlError> {
+    store.network_list(kind, name)?.ok_or_else(|| SqlError {
         code: "002003",
         state: "02000",
         message: format!("{kind} '{name}' does not exist or not authorized."),
