@@ -160,11 +160,8 @@ impl<T: Target> Worker<'_, T> {
 
     fn end_interval(&mut self, now: Duration) {
         let limit = self.limit(now);
-        print(
-            &self.report.end_interval(std::mem::take(&mut self.tally), now, limit),
-            self.stop,
-            &self.log,
-        );
+        let line = self.report.end_interval(std::mem::take(&mut self.tally), now, limit);
+        print(&line, self.stop, &self.log);
         self.was_refused = false;
     }
 

@@ -1,6 +1,5 @@
 //! Where every source hands in its lines, and learns when to hold back.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
@@ -17,16 +16,16 @@ pub(super) const FULL_PAUSE: Duration = Duration::from_millis(100);
 
 pub(super) struct Intake {
     pub log: LogLimiter,
-    runs: Arc<Mutex<Runs>>,
+    pub runs: Mutex<Runs>,
     taken: AtomicU64,
     garbled: AtomicU64,
     is_closed: AtomicBool,
 }
 
 impl Intake {
-    pub fn new(runs: Arc<Mutex<Runs>>) -> Self {
-        let (taken, garbled, is_closed) = Default::default();
-        Self { runs, taken, garbled, is_closed, log: LogLimiter::default() }
+    pub fn new(runs: Runs) -> Self {
+        let (log, taken, garbled, is_closed) = Default::default();
+        Self { runs: Mutex::new(runs), log, taken, garbled, is_closed }
     }
 
     /// Whether sources must stop reading for now, leaving their lines unread.

@@ -19,7 +19,6 @@ mod writer;
 use std::sync::Arc;
 use std::time::Duration;
 
-use parking_lot::Mutex;
 use sinkd_config::Object;
 use sinkd_snowflake::Client;
 use tokio_util::sync::CancellationToken;
@@ -59,10 +58,9 @@ pub struct Monitor {
 impl Monitor {
     /// Returns once the input has ended or `stop` has resolved, and every window is written.
     pub async fn run(self, source: Input, stop: impl Future<Output = ()>) -> anyhow::Result<()> {
-        let runs = Arc::new(Mutex::new(Runs::new(self.window.as_millis() as Millis)));
-        let intake = Arc::new(Intake::new(runs.clone()));
-        let mut writer = Writer::new(&self.client, &self.table, &runs);
-        let sampler = Sampler::new(&self.client, self.latency_table.as_ref(), &runs);
+        let intake = Arc::new(Intake::new(Runs::new(self.window.as_millis() as Millis)));
+        let mut writer = Writer::new(&self.client, &self.table, &intake.runs);
+        let sampler = Sampler::new(&self.client, self.latency_table.as_ref(), &intake.runs);
 
         let stopping = CancellationToken::new();
         let is_piped = matches!(&source, Input::Files(files) if files.has_pipe);
@@ -93,7 +91,7 @@ impl Monitor {
         {
             tracing::warn!("the last commit latencies are left out: {error:#}");
         }
-        let unfinished = runs.lock().unfinished_workers();
+        let unfinished = intake.runs.lock().unfinished_workers();
         if unfinished > 0 {
             tracing::warn!(
                 "no summary was read from {}, so the last windows may be short. Give the monitor \

@@ -49,6 +49,7 @@ struct Progress {
     has_finished: bool,
 }
 
+#[derive(Default)]
 pub(super) struct Run {
     log: LogLimiter,
     id: String,
@@ -70,7 +71,8 @@ impl Run {
         if length != wanted_length {
             tracing::warn!("a run keeps the {}-second windows that it has already", length / 1000);
         }
-        let (mut slots, mut before) = (BTreeMap::new(), Figures::default());
+        let mut run = Self { id, length, may_differ_from_table: true, ..Self::default() };
+        let mut before = Figures::default();
         for row in &stored.rows {
             let is_old = now - row.end > SAMPLE_DELAY << SAMPLES_MAX;
             let slot = Slot {
@@ -79,21 +81,9 @@ impl Run {
                 samples: if is_old { SAMPLES_MAX } else { 0 },
                 ..Slot::default()
             };
-            slots.insert(row.start, slot);
+            run.slots.insert(row.start, slot);
             before = row.figures;
         }
-        let mut run = Self {
-            log: LogLimiter::default(),
-            id,
-            length,
-            slots,
-            workers: HashMap::new(),
-            workers_expected: 0,
-            floor: 0,
-            before: Figures::default(),
-            lines: 0,
-            may_differ_from_table: true,
-        };
         if stored.is_cut_short {
             run.forget_oldest();
         }

@@ -14,6 +14,7 @@ use super::run::{Run, Stored, WINDOW_BYTES};
 /// six hours of them.
 const BYTES_MAX: usize = 64 * MIB;
 
+#[derive(Default)]
 pub(super) struct Runs {
     length: Millis,
     bytes_max: usize,
@@ -26,8 +27,7 @@ pub(super) struct Runs {
 
 impl Runs {
     pub fn new(length: Millis) -> Self {
-        let (runs, bytes, waiting, waiting_bytes) = Default::default();
-        Self { length, bytes_max: BYTES_MAX, runs, bytes, waiting, waiting_bytes }
+        Self { length, bytes_max: BYTES_MAX, ..Self::default() }
     }
 
     pub fn is_full(&self) -> bool {

@@ -14,10 +14,6 @@ const SAMPLE_ROWS_MAX: usize = 10_000;
 
 type Cells = [Option<String>];
 
-fn name(table: &Object) -> String {
-    [&table.database, &table.schema, &table.name].map(|name| name.quoted()).join(".")
-}
-
 fn text(text: &str) -> String {
     format!("'{}'", text.replace('\\', "\\\\").replace('\'', "''"))
 }
@@ -54,7 +50,7 @@ fn merge(table: &Object, rows: &[Row], filter: &str) -> String {
          ON T.RUN_ID = S.RUN_ID AND T.WINDOW_START = S.WINDOW_START \
          WHEN MATCHED AND S.ROWS_PER_SEC >= COALESCE(T.ROWS_PER_SEC, 0) THEN UPDATE SET {} \
          WHEN NOT MATCHED THEN INSERT ({}) VALUES ({})",
-        name(table),
+        table.quoted(),
         Vec::from_iter(typed).join(", "),
         names.map(|name| format!("{name} = S.{name}"))[2..].join(", "),
         names.join(", "),
@@ -73,7 +69,7 @@ pub(super) fn select_stored(table: &Object, run_id: &str) -> String {
          COMMIT_LATENCY_ROWS_SAMPLED, AVG_COMMIT_LATENCY_MS, MAX_COMMIT_LATENCY_MS \
          FROM {} WHERE RUN_ID = {} ORDER BY WINDOW_START DESC LIMIT {STORED_ROWS_MAX}",
         counts.join(", "),
-        name(table),
+        table.quoted(),
         text(run_id),
     )
 }
@@ -126,7 +122,7 @@ pub(super) fn select_latencies(table: &Object, samples: &[Sample]) -> String {
              SELECT {committed} - {sold} AS MS FROM {} WHERE RUN_ID = {} \
              AND SALE_TIME >= '{}'::TIMESTAMP_NTZ AND SALE_TIME < '{}'::TIMESTAMP_NTZ \
              LIMIT {SAMPLE_ROWS_MAX})",
-            name(table),
+            table.quoted(),
             text(run_id),
             utc_seconds(span.start),
             utc_seconds(span.end),

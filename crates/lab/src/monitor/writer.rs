@@ -49,18 +49,9 @@ pub(super) struct Writer<'a> {
 
 impl<'a> Writer<'a> {
     pub fn new(client: &'a Client, table: &'a Object, runs: &'a Mutex<Runs>) -> Self {
-        let (has_found_table, has_written, last_problem) = Default::default();
+        let (log, has_found_table, has_written, last_problem) = Default::default();
         let retry_pauses = backoff(IDLE_PAUSE, RETRY_PAUSE_MAX);
-        Self {
-            client,
-            table,
-            runs,
-            has_found_table,
-            has_written,
-            retry_pauses,
-            last_problem,
-            log: LogLimiter::default(),
-        }
+        Self { log, client, table, runs, has_found_table, has_written, retry_pauses, last_problem }
     }
 
     /// Writes until it meets an error that retrying won't fix, and returns that.

@@ -46,32 +46,25 @@ pub struct Network {
 
 impl Network {
     pub(super) fn print(&self, names: &Names, out: &mut impl Write) -> io::Result<()> {
+        // The rule's present list is unknown without connecting. Unless it is to be replaced,
+        // statements that depend on it are printed as comments.
+        let guarded = |statement: Statement, instruction: &str| match self.replaces {
+            true => statement.to_string(),
+            false => format!("{instruction}\n-- {};\n", statement.sql),
+        };
         let addresses = distinct(&self.addresses);
         if !addresses.is_empty() {
             for statement in POLICY.statements(names, &addresses) {
                 write!(out, "{statement}")?;
             }
+            let check = "-- If that lacks any of these addresses, add the ones it shows, and run:";
             for statement in REPLACE_ADDRESSES.statements(names, &addresses) {
-                if self.replaces {
-                    write!(out, "{statement}")?;
-                    continue;
-                }
-                // What the rule lists now can't be known without connecting.
-                write!(out, "{}", describe_rule(names))?;
-                writeln!(
-                    out,
-                    "-- If that lacks any of these addresses, add the ones it shows, and run:"
-                )?;
-                writeln!(out, "-- {};", statement.sql)?;
+                write!(out, "{}", guarded(statement, &format!("{}{check}", describe_rule(names))))?;
             }
         }
         for statement in self.attachment(names) {
-            if self.replaces {
-                write!(out, "{statement}")?;
-            } else {
-                writeln!(out, "-- Once the rule lists every address that has to connect, run:")?;
-                writeln!(out, "-- {};", statement.sql)?;
-            }
+            let check = "-- Once the rule lists every address that has to connect, run:";
+            write!(out, "{}", guarded(statement, check))?;
         }
         Ok(())
     }

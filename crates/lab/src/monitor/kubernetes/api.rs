@@ -6,12 +6,13 @@ use std::time::Duration;
 use reqwest::{Certificate, Response};
 use serde_json::Value;
 use sinkd_config::ConfigError;
-use sinkd_net::https::{USER_AGENT, is_loopback};
+use sinkd_net::https::{USER_AGENT, is_loopback, is_token, root_cause};
 use sinkd_util::MIB;
+use sinkd_util::files::read_text;
 use url::Url;
 
 const SERVICE_ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
-/// A stream that is silent for this long may be dead without a sign, so it is opened again.
+/// A stream that is silent for this long may have lost its connection, so it is opened again.
 pub(super) const SILENCE_MAX: Duration = Duration::from_secs(60);
 const BODY_BYTES_MAX: usize = 16 * MIB;
 
@@ -63,7 +64,7 @@ impl Error {
 
 impl From<reqwest::Error> for Error {
     fn from(error: reqwest::Error) -> Self {
-        Self::NoReply(anyhow::Error::from(error.without_url()).root_cause().to_string())
+        Self::NoReply(root_cause(&error.without_url()))
     }
 }
 
@@ -84,7 +85,7 @@ impl Api {
         token_file.as_deref().map(read_token).transpose().map_err(ConfigError)?;
         let namespace = match (&options.namespace, own("namespace")) {
             (Some(given), _) => given.clone(),
-            (None, Some(file)) => sinkd_util::files::read_text(&file)
+            (None, Some(file)) => read_text(&file)
                 .map(|text| text.trim().to_owned())
                 .map_err(|problem| ConfigError(format!("{problem}; give --namespace")))?,
             (None, None) => "default".to_owned(),
@@ -101,13 +102,13 @@ impl Api {
             .connect_timeout(Duration::from_secs(10))
             .read_timeout(SILENCE_MAX)
             .pool_max_idle_per_host(4);
-        // A proxy in the environment is there to reach Snowflake.
+        // A proxy set in the environment is meant for Snowflake, not for a local API server.
         if options.api_server.is_none() || is_loopback(&server) {
             http = http.no_proxy();
         }
         if let Some(path) = options.ca_file.clone().or_else(|| own("ca.crt")) {
             let problem = |problem| ConfigError(format!("--ca-file: {problem}"));
-            let pem = sinkd_util::files::read_text(&path).map_err(problem)?;
+            let pem = read_text(&path).map_err(problem)?;
             let roots = Certificate::from_pem_bundle(pem.as_bytes()).unwrap_or_default();
             if roots.is_empty() {
                 return Err(problem(format!("{} holds no PEM certificate", path.display())));
@@ -158,10 +159,9 @@ pub(super) async fn body(mut response: Response) -> Result<Vec<u8>, Error> {
 }
 
 fn read_token(file: &Path) -> Result<String, String> {
-    let text =
-        sinkd_util::files::read_text(file).map_err(|problem| format!("--token-file: {problem}"))?;
+    let text = read_text(file).map_err(|problem| format!("--token-file: {problem}"))?;
     let token = text.trim();
-    if token.is_empty() || !token.bytes().all(|byte| byte.is_ascii_graphic()) {
+    if !is_token(token) {
         return Err(format!("--token-file: {} should hold one token alone", file.display()));
     }
     Ok(token.to_owned())
