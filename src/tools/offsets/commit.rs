@@ -14,11 +14,8 @@ const STOP_ADVICE: &str = "Stop every copy of sinkd, and run this again; one tha
 /// A dry run only warns, so that a change can be planned while the sink runs.
 pub(super) fn require_empty_group(pipeline: &PipelineView, dry_run: bool) -> anyhow::Result<()> {
     // A failed look-up is safe to ignore: the brokers refuse the commit if there are members.
-    refuse_members(
-        pipeline,
-        pipeline.admin.group(&pipeline.config.kafka.group).unwrap_or_default(),
-        dry_run,
-    )
+    let described = pipeline.admin.group(&pipeline.config.kafka.group).unwrap_or_default();
+    refuse_members(pipeline, described, dry_run)
 }
 
 /// Also fails if the group can't be described. Use it for changes that the brokers can't refuse.
@@ -73,29 +70,23 @@ pub(super) async fn commit(
             destination.cover_gap(&standing.source(), &standing.identity, end, to).await?;
         }
     }
-    let checkpoints: Vec<_> = moves
-        .iter()
-        .map(|(standing, offset)| (standing.name.clone(), standing.checkpoint_at(*offset)))
-        .collect();
-    pipeline.admin.commit_from_outside(&checkpoints).map_err(|error| {
+    let checkpoints = Vec::from_iter(
+        moves.iter().map(|(it, offset)| (it.name.clone(), it.checkpoint_at(*offset))),
+    );
+    if let Err(error) = pipeline.admin.commit_from_outside(&checkpoints) {
+        use ErrorCode::{IllegalGeneration, RebalanceInProgress, UnknownMemberId};
         match error.rdkafka_error_code() {
-            Some(
-                ErrorCode::UnknownMemberId
-                | ErrorCode::IllegalGeneration
-                | ErrorCode::RebalanceInProgress,
-            ) => {
-                anyhow!("group {group} has members, so its offsets cannot be moved. {STOP_ADVICE}")
+            Some(UnknownMemberId | IllegalGeneration | RebalanceInProgress) => {
+                bail!("group {group} has members, so its offsets cannot be moved. {STOP_ADVICE}")
             }
-            _ => anyhow!("cannot commit for group {group}: {}", describe_error(&error)),
+            _ => bail!("cannot commit for group {group}: {}", describe_error(&error)),
         }
-    })?;
+    }
     // The client reports success if any one partition was accepted.
     let names: Vec<_> = checkpoints.iter().map(|(name, _)| name.clone()).collect();
     let stored = pipeline.admin.committed(&names).map_err(|error| {
-        anyhow!(
-            "cannot read the commit back ({}); see `sinkd offsets show`",
-            describe_error(&error)
-        )
+        let error = describe_error(&error);
+        anyhow!("cannot read the commit back ({error}); see `sinkd offsets show`")
     })?;
     for (name, checkpoint) in &checkpoints {
         if stored.get(name).map(|stored| stored.offset) != Some(checkpoint.offset) {

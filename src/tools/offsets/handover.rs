@@ -13,12 +13,8 @@ pub(crate) async fn hand_back(pipeline: &PipelineView, dry_run: bool) -> anyhow:
     require_proof_of_empty_group(pipeline, dry_run)?;
     let mut standings = pipeline.standings().await?;
     standings.retain(|standing| standing.profile().has_channel_per_partition);
-    ensure!(
-        !standings.is_empty(),
-        ConfigError(
-            "none of these topics has a named route, so there is nothing to hand back".into()
-        )
-    );
+    let refusal = "none of these topics has a named route, so there is nothing to hand back";
+    ensure!(!standings.is_empty(), ConfigError(refusal.into()));
     // The connector would not notice a truncated or re-created log.
     if let Some((name, objection)) =
         standings.iter().find_map(|it| Some((&it.name, it.channel_objection()?)))
@@ -41,23 +37,15 @@ pub(crate) async fn hand_back(pipeline: &PipelineView, dry_run: bool) -> anyhow:
 pub(crate) async fn take_over(pipeline: &PipelineView, dry_run: bool) -> anyhow::Result<()> {
     let mut standings = pipeline.standings_without_channels()?;
     standings.retain(|standing| standing.profile().writes_files);
-    ensure!(
-        !standings.is_empty(),
-        ConfigError(
-            "none of these topics has a lake route, so there is nothing to take over".into()
-        )
-    );
+    let refusal = "none of these topics has a lake route, so there is nothing to take over";
+    ensure!(!standings.is_empty(), ConfigError(refusal.into()));
     let (name, mut changed) = (&pipeline.config.name, 0);
     for standing in &standings {
-        let taken =
-            pipeline.destinations.of(&standing.route)?.take_over(&standing.source(), dry_run).await;
-        let taken =
-            taken.with_context(|| format!("cannot take over {}; run this again", standing.name))?;
-        if let Some(owner) = taken {
-            say(format_args!(
-                "{}: the files pass from pipeline {owner:?} to {name:?}.",
-                standing.name
-            ));
+        let (partition, destination) = (&standing.name, pipeline.destinations.of(&standing.route)?);
+        let taken = destination.take_over(&standing.source(), dry_run).await;
+        let failed = || format!("cannot take over {partition}; run this again");
+        if let Some(owner) = taken.with_context(failed)? {
+            say(format_args!("{partition}: the files pass from pipeline {owner:?} to {name:?}."));
             changed += 1;
         }
     }

@@ -1,6 +1,5 @@
 //! A pipeline seen from outside: the partitions that the user chose, and where they stand.
 
-use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,12 +9,13 @@ use sinkd_config::{Config, ConfigError, Object, Route};
 use sinkd_core::partition::{Log, Position, TopicPartition};
 use sinkd_destinations::table::read_table;
 use sinkd_destinations::{Destinations, Stored};
-use sinkd_kafka::{Admin, ErrorCode, Reader, Topic, describe_error};
+use sinkd_kafka::{Admin, ErrorCode, Reader, Topic};
 use sinkd_rows::Encoders;
 use sinkd_snowflake::retry::persistently;
 use sinkd_util::MIB;
 
 use super::Standing;
+use crate::tools::{kafka_failure, no_answer};
 
 const KAFKA_PATIENCE: Duration = Duration::from_secs(30);
 
@@ -82,10 +82,9 @@ impl PipelineView {
                 let sources = Vec::from_iter(topic.iter().map(Standing::source));
                 let destination = self.destinations.of(&topic[0].route)?;
                 let stored = destination.stored(&sources, &topic[0].identity).await?;
-                topic
-                    .iter_mut()
-                    .zip(stored)
-                    .for_each(|(standing, stored)| standing.channel = stored);
+                for (standing, stored) in topic.iter_mut().zip(stored) {
+                    standing.channel = stored;
+                }
             }
         }
         self.with_logs(standings)
@@ -99,10 +98,8 @@ impl PipelineView {
     fn commits(&self) -> anyhow::Result<Vec<Standing>> {
         let names: Vec<_> =
             self.topics.iter().flat_map(|(topic, _)| topic.partitions.clone()).collect();
-        let commits = self.admin.committed(&names).map_err(|error| {
-            let (group, error) = (&self.config.kafka.group, describe_error(&error));
-            anyhow!("cannot read the offsets of group {group}: {error}")
-        })?;
+        let failed = format!("cannot read the offsets of group {}", self.config.kafka.group);
+        let commits = self.admin.committed(&names).map_err(kafka_failure(failed))?;
         let standings = self.topics.iter().flat_map(|(topic, route)| {
             topic.partitions.iter().map(|name| Standing {
                 name: name.clone(),
@@ -111,10 +108,7 @@ impl PipelineView {
                 log: 0..0,
                 leader_epoch: None,
                 binding: self.config.binding(route),
-                committed: commits
-                    .get(name)
-                    .filter(|commit| !commit.predates(&topic.identity))
-                    .cloned(),
+                committed: commits.get(name).filter(|it| !it.predates(&topic.identity)).cloned(),
                 channel: Stored::default(),
                 commit_parts_at: None,
                 channel_parts_at: None,
@@ -146,9 +140,8 @@ impl PipelineView {
     ) -> anyhow::Result<Vec<Option<i64>>> {
         let epoch = |standing: &Standing| standing.described().epoch_to_check(position(standing)?);
         let asked = standings.iter().filter_map(|it| Some((it.name.clone(), epoch(it)?)));
-        let ends = self.admin.epoch_ends(&Vec::from_iter(asked)).map_err(|error| {
-            anyhow!("cannot check the logs for truncation: {}", describe_error(&error))
-        })?;
+        let ends = self.admin.epoch_ends(&Vec::from_iter(asked));
+        let ends = ends.map_err(kafka_failure("cannot check the logs for truncation"))?;
         let parting = |standing: &Standing| {
             let Some((_, position)) = epoch(standing).zip(position(standing)) else {
                 return Ok(None);
@@ -165,9 +158,8 @@ impl PipelineView {
     }
 
     fn logs_with_epochs(&self, names: &[TopicPartition]) -> anyhow::Result<Vec<Log>> {
-        let mut logs: HashMap<_, _> = self.admin.logs_with_epochs(names).map_err(|error| {
-            anyhow!("cannot read the partitions' ends: {}", describe_error(&error))
-        })?;
+        let logs = self.admin.logs_with_epochs(names);
+        let mut logs = logs.map_err(kafka_failure("cannot read the partitions' ends"))?;
         names.iter().map(|name| logs.remove(name).with_context(|| no_leader(name))).collect()
     }
 }
@@ -182,13 +174,7 @@ fn chosen_topics(
     wanted: &[String],
 ) -> anyhow::Result<Vec<(Topic, Arc<Route>)>> {
     let brokers = config.kafka.brokers.join(",");
-    let described = admin.topics(config).map_err(|error| {
-        anyhow!(
-            "no answer from Kafka at {brokers}; check kafka.brokers and the security settings in \
-             [kafka.client]: {}",
-            describe_error(&error)
-        )
-    })?;
+    let described = admin.topics(config).map_err(no_answer(config))?;
     let is_absent = |name: &str| {
         matches!(described.get(name), None | Some(Err(ErrorCode::UnknownTopicOrPartition)))
     };

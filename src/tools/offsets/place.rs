@@ -3,12 +3,12 @@
 use std::ops::Range;
 use std::str::FromStr;
 
-use anyhow::{anyhow, bail};
+use anyhow::bail;
 use jiff::Timestamp;
 use sinkd_config::ConfigError;
-use sinkd_kafka::describe_error;
 
 use super::{PipelineView, Standing};
+use crate::tools::kafka_failure;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Place {
@@ -67,10 +67,9 @@ impl Place {
             }
             Self::Time(time) => {
                 let names: Vec<_> = standings.iter().map(|found| found.name.clone()).collect();
-                let found = pipeline.admin.offsets_at(&names, time.as_millisecond());
-                let found = found.map_err(|error| {
-                    anyhow!("cannot look up the offsets at {time}: {}", describe_error(&error))
-                })?;
+                let failed = kafka_failure(format!("cannot look up the offsets at {time}"));
+                let found =
+                    pipeline.admin.offsets_at(&names, time.as_millisecond()).map_err(failed)?;
                 let within = |(log, offset): (&Range<i64>, Option<i64>)| {
                     offset.unwrap_or(log.end).min(log.end).max(log.start)
                 };

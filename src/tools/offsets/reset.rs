@@ -116,21 +116,20 @@ fn approve(
 ) -> anyhow::Result<()> {
     let name = &standing.name;
     if let Some(token) = overriding_token(standing, target) {
+        let generation = standing.route.generation.saturating_add(1);
         ensure!(
             !standing.profile().writes_files,
             "the lake's files override this rewind: {name} would resume after {token}, so nothing \
              was changed. To write those records again, under new names that Snowpipe will load, \
-             set generation = {} in a [[route]] for this topic, and run this again before you \
-             start sinkd",
-            standing.route.generation.saturating_add(1)
+             set generation = {generation} in a [[route]] for this topic, and run this again \
+             before you start sinkd"
         );
         bail!(
             "the named channel's token overrides this rewind: {name} would resume after {token}, \
              so nothing was changed. To load those records again, run `sinkd offsets replay {} \
-             --from {target} --to {token}`. To make the rewind count, first set generation = {} \
-             in a [[route]] for this topic",
-            standing.options(),
-            standing.route.generation.saturating_add(1)
+             --from {target} --to {token}`. To make the rewind count, first set generation = \
+             {generation} in a [[route]] for this topic",
+            standing.options()
         );
     }
     let losses = Loss::of(config, standing, target);

@@ -59,35 +59,27 @@ fn find_obstacle(pipeline: &PipelineView, standing: &Standing) -> anyhow::Result
             Verdict::Row | Verdict::Bad(_) | Verdict::Blocked(_) => ControlFlow::Break(()),
         })
     });
-    match (read, verdict) {
-        (Err(error), _) => {
-            let batch: Unreadable = error.downcast()?;
-            ensure!(batch.can_be_skipped(), "nothing was changed, because {batch}");
-            let end = end_of_batch(pipeline, standing, &batch, next..log.end)?;
-            let description = format!("offsets {}, because {batch}", spell(&(next..end)));
-            Ok(Obstacle { description, end })
-        }
-        (Ok(()), Verdict::Bad(problem)) => Ok(Obstacle {
-            description: format!("the bad record at offset {}: {problem}", next - 1),
-            end: next,
-        }),
-        (Ok(()), Verdict::Blocked(reason)) => Ok(Obstacle {
-            description: format!(
-                "the record at offset {}, which cannot be read: {reason}",
-                next - 1
-            ),
-            end: next,
-        }),
-        (Ok(()), Verdict::Row) => bail!(
-            "the next record of {name}, at offset {}, is good and not delivered yet, so nothing was \
-             changed. Start sinkd: it delivers the records before a bad one, and then holds. To give \
-             good records up, use `sinkd offsets reset --discard`",
-            next - 1
+    if let Err(error) = read {
+        let batch: Unreadable = error.downcast()?;
+        ensure!(batch.can_be_skipped(), "nothing was changed, because {batch}");
+        let end = end_of_batch(pipeline, standing, &batch, next..log.end)?;
+        let description = format!("offsets {}, because {batch}", spell(&(next..end)));
+        return Ok(Obstacle { description, end });
+    }
+    let at = next - 1;
+    let description = match verdict {
+        Verdict::Bad(problem) => format!("the bad record at offset {at}: {problem}"),
+        Verdict::Blocked(why) => format!("the record at offset {at}, which cannot be read: {why}"),
+        Verdict::Row => bail!(
+            "the next record of {name}, at offset {at}, is good and not delivered yet, so \
+             nothing was changed. Start sinkd: it delivers the records before a bad one, and then \
+             holds. To give good records up, use `sinkd offsets reset --discard`"
         ),
-        (Ok(()), Verdict::Skip) => {
+        Verdict::Skip => {
             bail!("{name} has no record left to deliver, so there is nothing to step over")
         }
-    }
+    };
+    Ok(Obstacle { description, end: next })
 }
 
 /// Finds an unreadable batch's end by binary search. The client does not say where a batch ends,

@@ -29,12 +29,11 @@ pub(crate) struct Standing {
 impl Standing {
     /// Where the sink would resume, if it has been here before, or why it would be held instead.
     pub fn position(&self) -> Result<Option<i64>, String> {
-        if let Some(objection) = self.channel_objection() {
-            return Err(objection);
-        }
-        if let Some(objection) = unfiled(&self.name, &self.channel, self.commit())
-            .filter(|_| self.profile().writes_files)
-        {
+        let unfiled = || {
+            unfiled(&self.name, &self.channel, self.commit())
+                .filter(|_| self.profile().writes_files)
+        };
+        if let Some(objection) = self.channel_objection().or_else(unfiled) {
             return Err(objection);
         }
         if let Some((parting, commit)) = self.commit_parts_at.zip(self.commit()) {
@@ -97,16 +96,11 @@ impl Standing {
         self.channel.next().map(|next| next - 1)
     }
 
-    /// The end of an append with rejected rows that the group's offset has not passed. It is never
-    /// beyond the token, up to which every row has been either stored or rejected.
-    pub fn unaccepted_rejection(&self) -> Option<i64> {
-        let through = self.channel.rejected_through.min(self.token());
-        through.filter(|&through| Some(through) >= self.commit())
-    }
-
-    /// The offsets that the rows of an unaccepted rejection lie among.
+    /// The offsets among which Snowflake rejected rows that the group's offset has not passed. They
+    /// never go beyond the token, up to which every row has been either stored or rejected.
     pub fn rejected_among(&self) -> Option<Range<i64>> {
-        self.unaccepted_rejection().map(|through| self.commit().unwrap_or(0)..through + 1)
+        let through = self.channel.rejected_through.min(self.token())?;
+        (Some(through) >= self.commit()).then(|| self.commit().unwrap_or(0)..through + 1)
     }
 
     /// Like [`Self::rejected_among`], but `None` if the sink would go past those rows by itself.
