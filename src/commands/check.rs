@@ -4,9 +4,9 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use sinkd_config::{Access, Config, ConfigError, SnowflakeOnly};
+use sinkd_config::{Access, Config, SnowflakeOnly};
 
-use crate::tools::preflight::{self, Verdict};
+use crate::tools::preflight::{self, Report, Verdict};
 
 #[derive(clap::Args)]
 pub(super) struct Args {
@@ -39,31 +39,20 @@ pub(super) async fn run(args: Args) -> anyhow::Result<()> {
         let _ = std::io::stdout().write_all(script.as_bytes());
         return Ok(());
     }
-    let (mut failures, mut mistakes) = (0, 0);
-    let mut print = |verdict: Verdict, finding: String| {
-        failures += usize::from(verdict >= Verdict::Failed);
-        mistakes += usize::from(verdict == Verdict::Misconfigured);
-        // A reader that has gone away does not change the exit code.
-        let _ = writeln!(std::io::stdout(), "{verdict:<4}  {finding}");
-    };
+    let report = &mut Report::default();
     if args.live {
         let config = SnowflakeOnly::load(&args.config)?;
         let wait = args.wait.unwrap_or(Duration::from_secs(45));
-        crate::tools::live::run(&config, wait, super::stop_requested()?, &mut print).await;
+        crate::tools::live::run(&config, wait, super::stop_requested()?, report).await;
     } else if let Some(name) = &args.pipe_name {
         let config = SnowflakeOnly::load(&args.config)?;
-        preflight::run_for_pipe(&config, &config.pipe(name)?, &mut print).await;
+        preflight::run_for_pipe(&config, &config.pipe(name)?, report).await;
     } else {
         let (config, unknown_keys) = Config::load_leniently(&args.config)?;
         for problem in unknown_keys {
-            print(Verdict::Misconfigured, problem);
+            report.add(Verdict::Misconfigured, problem);
         }
-        preflight::run(config.into(), &mut print).await;
+        preflight::run(config.into(), report).await;
     }
-    let summary = format!("{failures} of the checks failed");
-    match (failures, mistakes) {
-        (0, _) => Ok(()),
-        (_, 0) => Err(anyhow::Error::msg(summary)),
-        _ => Err(ConfigError(summary).into()),
-    }
+    report.conclude()
 }

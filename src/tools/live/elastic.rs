@@ -18,12 +18,18 @@ pub(super) fn probes(scratch: &Scratch) -> Vec<Probe<'_>> {
             "Give every table a plain upper-case name, as table_names = \"upper\" does",
             quoted_name(scratch),
         ),
-        probe("largest request", "Lower snowflake.max_request_size", largest_request(scratch)),
+        // Random text compresses about as badly as JSON can.
+        probe(
+            "largest request",
+            "Lower snowflake.max_request_size",
+            large_row(scratch, "large", scratch.max_request_size, fastrand::alphanumeric),
+        ),
+        // This is the largest row that the encoder allows.
         probe(
             "row that fits only once compressed",
             "Such rows will be held or rejected. To make them bad records before they are sent, \
              set snowflake.max_request_size = \"1MB\"",
-            compressible_row(scratch),
+            large_row(scratch, "larger", scratch.max_request_size * 4, || 'x'),
         ),
         probe(
             "elastic status",
@@ -81,16 +87,7 @@ async fn quoted_name(scratch: &Scratch) -> Answer {
     Ok("both kinds of channel reach the default pipe".into())
 }
 
-/// One row that fills the request, and compresses about as badly as JSON can.
-async fn largest_request(scratch: &Scratch) -> Answer {
-    large_row(scratch, "large", scratch.max_request_size, fastrand::alphanumeric).await
-}
-
-/// Sends the largest row that the encoder allows.
-async fn compressible_row(scratch: &Scratch) -> Answer {
-    large_row(scratch, "larger", scratch.max_request_size * 4, || 'x').await
-}
-
+/// Sends one row of `bytes` bytes, filled with what `letter` gives.
 async fn large_row(scratch: &Scratch, id: &str, bytes: usize, letter: fn() -> char) -> Answer {
     let with_note = |note: &str| row(id, &format!(r#""NOTE":"{note}""#));
     let length = bytes.saturating_sub(with_note("").len());

@@ -14,7 +14,6 @@ pub(super) type Probe<'a> = LocalBoxFuture<'a, Vec<Finding>>;
 /// What was found, if it is what sinkd assumes.
 pub(super) type Answer = Result<String, Miss>;
 
-#[derive(Clone)]
 pub(super) enum Miss {
     /// What was found instead.
     Differs(String),
@@ -37,21 +36,15 @@ pub(super) fn differs<T>(found: impl Into<String>) -> Result<T, Miss> {
     Err(Miss::Differs(found.into()))
 }
 
-pub(super) struct Finding {
-    pub verdict: Verdict,
-    pub text: String,
-}
+pub(super) type Finding = (Verdict, String);
 
-impl Finding {
-    /// `advice` is shown if the answer is not what sinkd assumes.
-    pub fn new(subject: &str, advice: &str, answer: Answer) -> Self {
-        let (verdict, found) = match answer {
-            Ok(found) => (Verdict::Passed, found),
-            Err(Miss::Differs(found)) => (Verdict::Failed, format!("{found}. {advice}")),
-            Err(Miss::Doubtful(found)) => (Verdict::Doubtful, format!("{found}. {advice}")),
-            Err(Miss::Unanswered(why)) => (Verdict::Failed, format!("not tested: {why}")),
-        };
-        Self { verdict, text: format!("{subject}: {found}") }
+/// `advice` is shown if the answer is not what sinkd assumes.
+pub(super) fn judge(subject: &str, advice: &str, answer: Answer) -> Finding {
+    match answer {
+        Ok(found) => (Verdict::Passed, format!("{subject}: {found}")),
+        Err(Miss::Differs(found)) => (Verdict::Failed, format!("{subject}: {found}. {advice}")),
+        Err(Miss::Doubtful(found)) => (Verdict::Doubtful, format!("{subject}: {found}. {advice}")),
+        Err(Miss::Unanswered(why)) => (Verdict::Failed, format!("{subject}: not tested: {why}")),
     }
 }
 
@@ -60,5 +53,5 @@ pub(super) fn probe<'a>(
     advice: &'a str,
     ask: impl Future<Output = Answer> + 'a,
 ) -> Probe<'a> {
-    Box::pin(async move { vec![Finding::new(subject, advice, ask.await)] })
+    Box::pin(async move { vec![judge(subject, advice, ask.await)] })
 }

@@ -33,21 +33,19 @@ pub(crate) async fn run(
     config: &SnowflakeOnly,
     wait: Duration,
     stop: impl Future<Output = ()>,
-    report: Report<'_>,
+    report: &mut Report,
 ) {
     if !config.is_real() {
         let url = &config.snowflake.url;
-        report(
-            Verdict::Doubtful,
-            format!(
-                "{url} is not Snowflake's address, so probably the emulator's, whose answers say nothing about Snowflake"
-            ),
-        );
+        report.warn(format!(
+            "{url} is not Snowflake's address, so probably the emulator's, whose answers say \
+             nothing about Snowflake"
+        ));
     }
     let mut stop = std::pin::pin!(stop);
     let client = tokio::select! {
         client = check_login(&config.snowflake, report) => client,
-        () = &mut stop => return report(Verdict::Failed, "interrupted".into()),
+        () = &mut stop => return report.fail("interrupted"),
     };
     let Some(client) = client else { return };
     let scratch = Scratch::new(config, client, wait);
@@ -55,23 +53,23 @@ pub(crate) async fn run(
     // Never interrupted, or a table could appear after it was dropped.
     let unaided = tables::without_warehouse(config, &scratch).await;
     match scratch.create().await {
-        Err(problem) => report(Verdict::Failed, problem),
+        Err(problem) => report.fail(problem),
         Ok(created) => {
-            report(Verdict::Passed, created);
-            report(unaided.verdict, unaided.text);
+            report.pass(created);
+            report.add_all([unaided]);
             tokio::select! {
                 () = probe_all(&scratch, report) => {}
-                () = stop => report(Verdict::Failed, "interrupted".into()),
+                () = stop => report.fail("interrupted"),
             }
         }
     }
     match scratch.remove().await {
-        Ok(()) => report(Verdict::Passed, "no scratch table is left".into()),
-        Err(problem) => report(Verdict::Failed, problem),
+        Ok(()) => report.pass("no scratch table is left"),
+        Err(problem) => report.fail(problem),
     }
 }
 
-async fn probe_all(scratch: &Scratch, report: Report<'_>) {
+async fn probe_all(scratch: &Scratch, report: &mut Report) {
     // The first round needs an unused pipe. The later ones change the table, which may disturb
     // open channels.
     let writing = [elastic::probes(scratch), named::probes(scratch), vec![values::probe(scratch)]];
@@ -87,10 +85,10 @@ async fn probe_all(scratch: &Scratch, report: Report<'_>) {
     for round in rounds {
         let mut running = FuturesOrdered::from_iter(round);
         while let Some(findings) = running.next().await {
-            findings.into_iter().for_each(|finding| report(finding.verdict, finding.text));
+            report.add_all(findings);
         }
     }
     for question in UNTESTED {
-        report(Verdict::Skipped, format!("cannot be tested in a minute: {question}"));
+        report.add(Verdict::Skipped, format!("cannot be tested in a minute: {question}"));
     }
 }

@@ -69,18 +69,17 @@ async fn resend(scratch: &Scratch) -> Answer {
     let mut first = scratch.open("RESEND").await?;
     let mut again = first.clone();
     scratch.send(&mut first, &row("resent", ""), 1).await?;
-    let (mut channel, found) = match scratch.send(&mut again, &row("resent", ""), 1).await {
-        Ok(()) => (again, "it gets a 200 and is stored once"),
+    match scratch.send(&mut again, &row("resent", ""), 1).await {
         Err(error) if error.remedy() == Remedy::Reopen => {
             return Ok(format!("it is refused, and sinkd reopens the channel: {error}"));
         }
-        Err(error) => return Err(error.into()),
-    };
+        sent => sent?,
+    }
     // Rows commit in order, so once this one shows, any copy has too.
-    scratch.send(&mut channel, &row("after resent", ""), 2).await?;
+    scratch.send(&mut again, &row("after resent", ""), 2).await?;
     scratch.landed(&scratch.table, "after resent", "ID").await?;
     match scratch.landed(&scratch.table, "resent", "ID").await?.len() {
-        1 => Ok(found.into()),
+        1 => Ok("it gets a 200 and is stored once".into()),
         copies => differs(format!("it is stored {copies} times")),
     }
 }
@@ -89,11 +88,9 @@ async fn reopening(scratch: &Scratch) -> Answer {
     let mut channel = scratch.open("REOPEN").await?;
     scratch.send(&mut channel, &row("reopen", ""), 7).await?;
     scratch.committed(&channel, 7).await?;
-    match scratch.open(channel.name).await?.at_open.token() {
-        Some("7") => Ok("it returns the committed token".into()),
-        token => {
-            differs(format!("it returns {} for the committed token 7", token.unwrap_or("none")))
-        }
+    match scratch.open(channel.name).await?.at_open.token().unwrap_or("none") {
+        "7" => Ok("it returns the committed token".into()),
+        token => differs(format!("it returns {token} for the committed token 7")),
     }
 }
 

@@ -105,10 +105,9 @@ impl Scratch {
     pub async fn send(&self, channel: &mut Channel, rows: &str, token: i64) -> Result<(), Error> {
         let (Self { client, target, .. }, Channel { name, continuation, .. }) = (self, &*channel);
         let token = token.to_string();
+        let tokens = (&*token, &*token);
         let append = || async {
-            client
-                .append_named(target, name, continuation, (&token, &token), &mut request(rows))
-                .await
+            client.append_named(target, name, continuation, tokens, &mut request(rows)).await
         };
         channel.continuation = persistently(append).await?;
         Ok(())

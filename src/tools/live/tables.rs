@@ -5,7 +5,7 @@ use sinkd_snowflake::retry::persistently;
 use sinkd_snowflake::sql::tables::add_columns_statement;
 use sinkd_snowflake::{Channels, Client};
 
-use super::finding::{Answer, Finding, Miss, Probe, USE_ELASTIC, differs, probe};
+use super::finding::{Answer, Finding, Miss, Probe, USE_ELASTIC, differs, judge, probe};
 use super::scratch::{Scratch, row};
 
 fn add_column(table: &Object) -> String {
@@ -29,7 +29,7 @@ pub(super) async fn without_warehouse(config: &SnowflakeOnly, scratch: &Scratch)
         persistently(statements).await.map_err(|error| Miss::Doubtful(error.to_string()))?;
         Ok("CREATE, SHOW, DESCRIBE and ALTER run with none named".into())
     };
-    Finding::new("warehouse", "Keep snowflake.warehouse set for the sink", ask.await)
+    judge("warehouse", "Keep snowflake.warehouse set for the sink", ask.await)
 }
 
 pub(super) fn before_rows(scratch: &Scratch) -> Vec<Probe<'_>> {
@@ -109,9 +109,8 @@ async fn new_key(scratch: &Scratch) -> Answer {
 
 async fn wider_number(scratch: &Scratch) -> Answer {
     const WIDER: &str = "1234.125";
-    scratch
-        .send_elastic(&scratch.target, &row("wider", &format!(r#""new_integer":{WIDER}"#)))
-        .await?;
+    let wider = row("wider", &format!(r#""new_integer":{WIDER}"#));
+    scratch.send_elastic(&scratch.target, &wider).await?;
     let found = match scratch.landed(&scratch.table, "wider", "NEW_INTEGER").await {
         Ok(found) => found[0].clone().unwrap_or("NULL".into()),
         Err(Miss::Differs(_)) => "no row".into(),

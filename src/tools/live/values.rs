@@ -1,6 +1,6 @@
 //! Whether values, in the forms that the encoder writes, read back exactly.
 
-use super::finding::{Answer, Finding, Miss, Probe, differs};
+use super::finding::{Answer, Miss, Probe, differs, judge};
 use super::scratch::{Rows, Scratch, row};
 
 pub(super) const COLUMNS: &str = "V_INTEGER BIGINT, V_DECIMAL NUMBER(38,18), V_FLOAT DOUBLE, \
@@ -153,14 +153,14 @@ pub(super) fn probe(scratch: &Scratch) -> Probe<'_> {
         let rows = match round_trip(scratch).await {
             Ok(rows) => rows,
             Err(Miss::Differs(why) | Miss::Doubtful(why) | Miss::Unanswered(why)) => {
-                return vec![Finding::new("values", "", Err(Miss::Unanswered(why)))];
+                return vec![judge("values", "", Err(Miss::Unanswered(why)))];
             }
         };
         let finding = |(index, kind): (usize, &Kind)| match kind.check(index, &rows) {
             Err(Miss::Differs(found)) if kind.subject.starts_with(CONNECTOR) => {
-                Finding::new(kind.subject, "Set types = \"exact\"", Err(Miss::Doubtful(found)))
+                judge(kind.subject, "Set types = \"exact\"", Err(Miss::Doubtful(found)))
             }
-            answer => Finding::new(
+            answer => judge(
                 kind.subject,
                 "Give such fields VARCHAR columns, or cast them to strings with a Cast transform",
                 answer,

@@ -72,6 +72,7 @@ impl Script<'_> {
         let schema = database.child(reach.schema.as_ref(), "schema");
         let is_created = self.access.creates_tables && reach.pipe.is_none();
         let table = schema.child(reach.table.as_ref(), "table").only_if(!is_created);
+        let has_columns = reach.layout == Layout::Columns;
         let kind = if reach.is_iceberg { "ICEBERG TABLE" } else { "TABLE" };
 
         self.grant(BASICS, "USAGE ON DATABASE", &database);
@@ -88,11 +89,7 @@ impl Script<'_> {
         }
         self.grant(WRITING, &format!("INSERT ON {kind}"), &table);
         // Snowflake's grammar has this and SELECT ERROR TABLE only for TABLE.
-        self.grant(
-            WRITING,
-            "EVOLVE SCHEMA ON TABLE",
-            &table.only_if(reach.layout == Layout::Columns),
-        );
+        self.grant(WRITING, "EVOLVE SCHEMA ON TABLE", &table.only_if(has_columns));
         if is_created {
             self.grant(CREATING, &format!("CREATE {kind} ON SCHEMA"), &schema);
             self.grant(OWNING, &format!("OWNERSHIP ON {kind}"), &table);

@@ -4,6 +4,7 @@
 mod grants;
 mod lake;
 mod records;
+mod report;
 
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
@@ -18,18 +19,16 @@ use sinkd_core::partition::{Checkpoint, TopicPartition};
 use sinkd_destinations::Destinations;
 pub(crate) use sinkd_destinations::check::Verdict;
 use sinkd_destinations::check::{Findings, TopicFacts};
-use sinkd_kafka::{
-    Admin, Catalog, DeadLetterProducer, ErrorCode, Member, describe_error, table_is_new,
-};
+use sinkd_kafka::{Admin, Catalog, DeadLetterProducer, ErrorCode, Member, table_is_new};
 use sinkd_pipeline::observe::idle_tasks_advice;
 use sinkd_registry::Registry;
 use sinkd_rows::Encoders;
 use sinkd_snowflake::{Channels, Client, ELASTIC, pipe_advice};
 use sinkd_util::words::many;
 
+use super::no_answer;
 pub(crate) use grants::grants;
-
-pub(crate) type Report<'a> = &'a mut dyn FnMut(Verdict, String);
+pub(crate) use report::Report;
 
 struct Cluster {
     catalog: Catalog,
@@ -37,14 +36,14 @@ struct Cluster {
     logs: HashMap<TopicPartition, Range<i64>>,
 }
 
-pub(crate) async fn run(config: Arc<Config>, report: Report<'_>) {
+pub(crate) async fn run(config: Arc<Config>, report: &mut Report) {
     for note in sinkd_pipeline::notes(&config) {
-        report(Verdict::Doubtful, note);
+        report.warn(note);
     }
     let cluster = tokio::task::block_in_place(|| check_kafka(&config, report)).map_err(|error| {
         let verdict =
             if error.is::<ConfigError>() { Verdict::Misconfigured } else { Verdict::Failed };
-        report(verdict, format!("{error:#}"));
+        report.add(verdict, format!("{error:#}"));
     });
     let cluster = cluster.ok();
     let has_schemas = match &config.registry {
@@ -56,7 +55,7 @@ pub(crate) async fn run(config: Arc<Config>, report: Report<'_>) {
     let destinations = Destinations::for_commands(&config, &tables.unwrap_or_default());
     let mut findings = Findings::new();
     let usable = destinations.check_access(&mut findings).await;
-    findings.drain(..).for_each(|(verdict, finding)| report(verdict, finding));
+    report.add_all(findings.drain(..));
 
     // Without Kafka, the listed topics can still be followed to their tables.
     let listed = config.routes.resolve_all(config.kafka.topics.iter().map(String::as_str));
@@ -67,12 +66,8 @@ pub(crate) async fn run(config: Arc<Config>, report: Report<'_>) {
     let found = cluster.iter().flat_map(|cluster| &cluster.catalog.topics);
     routes.extend(found.map(|(topic, entry)| (&**topic, entry.route.clone())));
     for (topic, route) in routes {
-        let route = match route {
-            Ok(route) => route,
-            Err(problem) => {
-                report(Verdict::Misconfigured, problem);
-                continue;
-            }
+        let Ok(route) = route.map_err(|problem| report.add(Verdict::Misconfigured, problem)) else {
+            continue;
         };
         let through = if matches!(route.target, Target::Pipe { .. }) { "pipe " } else { "" };
         let mapping = format!(
@@ -80,7 +75,7 @@ pub(crate) async fn run(config: Arc<Config>, report: Report<'_>) {
             route.format, route.target, route.destination, route.layout
         );
         let Some(destination) = usable.get(&route.destination) else {
-            report(Verdict::Doubtful, format!("{mapping}: not tried"));
+            report.warn(format!("{mapping}: not tried"));
             continue;
         };
         let cluster = cluster.as_ref();
@@ -92,10 +87,10 @@ pub(crate) async fn run(config: Arc<Config>, report: Report<'_>) {
             table_is_new: cluster.is_none_or(|it| table_is_new(&it.catalog, &route, &it.commits)),
         };
         match destination.check_topic(&facts, &mut findings).await {
-            Ok(state) => report(Verdict::Passed, format!("{mapping}: {state}")),
-            Err(problem) => report(Verdict::Failed, format!("{mapping}: {problem}")),
+            Ok(state) => report.pass(format!("{mapping}: {state}")),
+            Err(problem) => report.fail(format!("{mapping}: {problem}")),
         }
-        findings.drain(..).for_each(|(verdict, finding)| report(verdict, finding));
+        report.add_all(findings.drain(..));
     }
     if let Some((cluster, encoders)) = cluster.as_ref().zip(encoders) {
         tokio::task::block_in_place(|| records::check(&config, cluster, &encoders, report));
@@ -103,16 +98,13 @@ pub(crate) async fn run(config: Arc<Config>, report: Report<'_>) {
 }
 
 /// Tries what writing to one pipe's elastic channel needs, short of writing.
-pub(crate) async fn run_for_pipe(config: &SnowflakeOnly, pipe: &Target, report: Report<'_>) {
+pub(crate) async fn run_for_pipe(config: &SnowflakeOnly, pipe: &Target, report: &mut Report) {
     let Some(client) = check_login(&config.snowflake, report).await else {
-        return report(Verdict::Doubtful, format!("pipe {pipe}: not tried"));
+        return report.warn(format!("pipe {pipe}: not tried"));
     };
     if !config.is_real() {
         let url = &config.snowflake.url;
-        report(
-            Verdict::Doubtful,
-            format!("{url} is not Snowflake's address, so probably the emulator's"),
-        );
+        report.warn(format!("{url} is not Snowflake's address, so probably the emulator's"));
     }
     // The first call makes the default pipe if need be. The second reads its channel's status.
     let statuses = async {
@@ -120,52 +112,40 @@ pub(crate) async fn run_for_pipe(config: &SnowflakeOnly, pipe: &Target, report: 
         client.channel_statuses(pipe, &[ELASTIC]).await
     };
     match statuses.await.map(|statuses| statuses.get(ELASTIC).and_then(|status| status.fault())) {
-        Ok(None) => report(Verdict::Passed, format!("pipe {pipe} exists, and the role may use it")),
+        Ok(None) => report.pass(format!("pipe {pipe} exists, and the role may use it")),
         Ok(Some(fault)) => {
-            report(Verdict::Failed, format!("the elastic channel of pipe {pipe} reports {fault}"));
+            report.fail(format!("the elastic channel of pipe {pipe} reports {fault}"))
         }
-        Err(error) => {
-            report(Verdict::Failed, format!("pipe {pipe}: {error}. {}", pipe_advice(&error)));
-        }
+        Err(error) => report.fail(format!("pipe {pipe}: {error}. {}", pipe_advice(&error))),
     }
 }
 
-fn check_kafka(config: &Config, report: Report) -> anyhow::Result<Cluster> {
+fn check_kafka(config: &Config, report: &mut Report) -> anyhow::Result<Cluster> {
     // Making the clients tests their properties. A consumer joins only when it subscribes.
     let admin = Admin::new(config)?;
     Member::new(config, admin.context(), 0)?;
     let letters = config.errors.dead_letters();
     letters.map(|_| DeadLetterProducer::new(config, admin.context())).transpose()?;
     let (brokers, group) = (config.kafka.brokers.join(","), &config.kafka.group);
-    let catalog = Catalog::discover(&admin, config, &Catalog::default()).map_err(|error| anyhow::Error::msg(describe_error(&error))).with_context(|| format!("no answer from Kafka at {brokers}; check kafka.brokers and the security settings in [kafka.client]"))?;
+    let catalog =
+        Catalog::discover(&admin, config, &Catalog::default()).map_err(no_answer(config))?;
     let partitions = catalog.partitions();
-    report(
-        Verdict::Passed,
-        format!(
-            "Kafka at {brokers}: {}, {}",
-            many(catalog.topics.len(), "topic"),
-            many(partitions.len(), "partition")
-        ),
-    );
+    let topics = many(catalog.topics.len(), "topic");
+    report.pass(format!("Kafka at {brokers}: {topics}, {}", many(partitions.len(), "partition")));
     for problem in &catalog.problems {
-        report(Verdict::Failed, problem.clone());
+        report.fail(problem);
     }
     let commits = admin
         .committed(&partitions)
         .with_context(|| format!("cannot read the offsets of group {group}"))?;
-    report(
-        Verdict::Passed,
-        match commits.len() {
-            0 => format!(
-                "group {group} has no offsets, so it will start at the {}",
-                config.kafka.start
-            ),
-            count => format!("group {group} has offsets for {count} partitions"),
-        },
-    );
+    let start = &config.kafka.start;
+    report.pass(match commits.len() {
+        0 => format!("group {group} has no offsets, so it will start at the {start}"),
+        count => format!("group {group} has offsets for {count} partitions"),
+    });
     let rivals = sinkd_pipeline::connect_members(config, &admin);
     if let Some(refusal) = rivals.with_context(|| format!("cannot list the members of {group}"))? {
-        report(Verdict::Failed, refusal);
+        report.fail(refusal);
     }
     let objection = |name: &TopicPartition| {
         Some((name.topic.clone(), catalog.topics[&name.topic].objection(commits.get(name)?)?))
@@ -174,42 +154,30 @@ fn check_kafka(config: &Config, report: Report) -> anyhow::Result<Cluster> {
         // With no other copy running, the sink takes the change to be deliberate.
         let is_in_use = admin.group(group).is_ok_and(|group| !group.members.is_empty());
         let verdict = if is_in_use { Verdict::Failed } else { Verdict::Doubtful };
-        report(verdict, format!("topic {topic}: {objection}"));
+        report.add(verdict, format!("topic {topic}: {objection}"));
     }
     let logs = admin.logs(&partitions).context("cannot read the partitions' ends")?;
     for name in &partitions {
-        match (logs.get(name), commits.get(name)) {
-            (None, _) => report(Verdict::Failed, format!("{name} has no leader")),
-            (Some(log), Some(commit)) if !(log.start..=log.end).contains(&commit.offset) => {
-                report(
-                    Verdict::Doubtful,
-                    format!("{name}: the group is at {}, outside the log's {log:?}", commit.offset),
-                );
+        match (logs.get(name), commits.get(name).map(|commit| commit.offset)) {
+            (None, _) => report.fail(format!("{name} has no leader")),
+            (Some(log), Some(offset)) if !(log.start..=log.end).contains(&offset) => {
+                report.warn(format!("{name}: the group is at {offset}, outside the log's {log:?}"));
             }
             _ => {}
         }
     }
-    if let Some(topic) = config.errors.dead_letters() {
+    if let Some(topic) = letters {
         match admin.describe(&[topic])?.remove(topic) {
-            Some(Ok(_)) => report(Verdict::Passed, format!("dead-letter topic {topic} exists")),
-            None | Some(Err(ErrorCode::UnknownTopicOrPartition)) => {
-                report(
-                    Verdict::Doubtful,
-                    format!(
-                        "dead-letter topic {topic} does not exist; sinkd will try to create it when needed"
-                    ),
-                );
-            }
-            Some(Err(code)) => {
-                report(Verdict::Failed, format!("dead-letter topic {topic}: {code}"))
-            }
+            Some(Ok(_)) => report.pass(format!("dead-letter topic {topic} exists")),
+            None | Some(Err(ErrorCode::UnknownTopicOrPartition)) => report.warn(format!(
+                "dead-letter topic {topic} does not exist; sinkd will try to create it when needed"
+            )),
+            Some(Err(code)) => report.fail(format!("dead-letter topic {topic}: {code}")),
         }
     }
-    for warning in sizing_warnings(config, &catalog.partition_counts()) {
-        report(Verdict::Doubtful, warning);
-    }
-    if let Some(warning) = lake::sizing_warning(config, &catalog) {
-        report(Verdict::Doubtful, warning);
+    let warnings = sizing_warnings(config, &catalog.partition_counts());
+    for warning in warnings.into_iter().chain(lake::sizing_warning(config, &catalog)) {
+        report.warn(warning);
     }
     Ok(Cluster { catalog, commits, logs })
 }
@@ -237,7 +205,7 @@ fn sizing_warnings(config: &Config, topics: &[usize]) -> Vec<String> {
 }
 
 /// Returns whether it answers.
-async fn check_registry(settings: &config::Registry, report: Report<'_>) -> bool {
+async fn check_registry(settings: &config::Registry, report: &mut Report) -> bool {
     let (verdict, finding) = match Registry::new(settings) {
         Ok(registry) => match registry.probe().await {
             Ok(description) => (Verdict::Passed, description),
@@ -245,18 +213,18 @@ async fn check_registry(settings: &config::Registry, report: Report<'_>) -> bool
         },
         Err(error) => (Verdict::Misconfigured, error.0),
     };
-    report(verdict, finding);
+    report.add(verdict, finding);
     verdict == Verdict::Passed
 }
 
 pub(crate) async fn check_login(
     settings: &config::Snowflake,
-    report: Report<'_>,
+    report: &mut Report,
 ) -> Option<Client> {
     let client =
-        Client::new(settings).map_err(|error| report(Verdict::Misconfigured, error.0)).ok()?;
+        Client::new(settings).map_err(|error| report.add(Verdict::Misconfigured, error.0)).ok()?;
     let mut findings = Findings::new();
     let works = sinkd_destinations::check::check_login(&client, &settings.url, &mut findings).await;
-    findings.into_iter().for_each(|(verdict, finding)| report(verdict, finding));
+    report.add_all(findings);
     works.then_some(client)
 }

@@ -33,16 +33,13 @@ struct Tally {
 }
 
 /// Rows are checked against those tables that `encoders` know.
-pub(super) fn check(config: &Config, cluster: &Cluster, encoders: &Encoders, report: Report) {
+pub(super) fn check(config: &Config, cluster: &Cluster, encoders: &Encoders, report: &mut Report) {
     match read(config, cluster, encoders) {
         Ok(topics) => topics.into_iter().for_each(|(topic, tally)| tally.report(&topic, report)),
-        Err(error) => report(Verdict::Failed, format!("cannot read recent records: {error:#}")),
+        Err(error) => report.fail(format!("cannot read recent records: {error:#}")),
     }
     for mask in encoders.masks.unmatched() {
-        report(
-            if mask.near.is_some() { Verdict::Failed } else { Verdict::Doubtful },
-            mask.to_string(),
-        );
+        report.add(if mask.near.is_some() { Verdict::Failed } else { Verdict::Doubtful }, mask);
     }
 }
 
@@ -87,9 +84,8 @@ fn read(
         Ok(ControlFlow::Continue(()))
     })?;
     for (dry_run, (name, _)) in dry_runs.iter_mut().zip(&ranges) {
-        if let Some((first, tally)) =
-            dry_run.take_notes().mismatches.1.zip(topics.get_mut(&name.topic))
-        {
+        let (_, first) = dry_run.take_notes().mismatches;
+        if let Some((first, tally)) = first.zip(topics.get_mut(&name.topic)) {
             tally.sent_mismatch.get_or_insert(format!("partition {}, {first}", name.partition));
         }
     }
@@ -97,30 +93,19 @@ fn read(
 }
 
 impl Tally {
-    fn report(self, topic: &str, report: Report) {
+    fn report(self, topic: &str, report: &mut Report) {
         let records = many(self.records, "recent record");
         if let Some(first) = self.sent_mismatch {
-            report(
-                Verdict::Doubtful,
-                format!(
-                    "topic {topic}: some rows would be sent although they do not fit. At {first}"
-                ),
-            );
+            report.warn(format!(
+                "topic {topic}: some rows would be sent although they do not fit. At {first}"
+            ));
         }
         let Some(first) = self.first_bad else {
-            return report(
-                Verdict::Passed,
-                format!("topic {topic}: the settings can read {records}"),
-            );
+            return report.pass(format!("topic {topic}: the settings can read {records}"));
         };
-        let verdict = if self.would_hold || self.bad == self.records {
-            Verdict::Failed
-        } else {
-            Verdict::Doubtful
-        };
-        report(
-            verdict,
-            format!("topic {topic}: of {records}, {} cannot become rows. At {first}", self.bad),
-        );
+        let Self { bad, would_hold, .. } = self;
+        let is_fatal = would_hold || bad == self.records;
+        let finding = format!("topic {topic}: of {records}, {bad} cannot become rows. At {first}");
+        if is_fatal { report.fail(finding) } else { report.warn(finding) }
     }
 }
