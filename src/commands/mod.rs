@@ -82,7 +82,8 @@ enum Command {
     /// Compare Kafka with the tables or lake files, and list missing and duplicated offsets
     Verify(verify::Args),
     /// Show, reset or replay offsets, or step over a held record
-    Offsets(offsets::Args),
+    #[command(subcommand)]
+    Offsets(offsets::Action),
     /// Print the settings that carry on from a Snowflake Kafka Connector
     Import(import::Args),
     /// Produce made-up sales at a steady rate
@@ -114,10 +115,8 @@ pub fn main() -> ExitCode {
         Some(Command::Loadgen(_) | Command::Monitor(_)) => (false, true),
         Some(_) => (false, false),
     };
-    start_logging(
-        cli.log_format,
-        cli.log_level.unwrap_or(if is_service { Level::INFO } else { Level::WARN }),
-    );
+    let usual_level = if is_service { Level::INFO } else { Level::WARN };
+    start_logging(cli.log_format, cli.log_level.unwrap_or(usual_level));
     log_panics(if cli.command.is_some() { AfterPanic::Exit } else { AfterPanic::Unwind });
     sinkd_util::descriptors::raise_limit();
     let result = match (cli.config, cli.command) {
@@ -128,7 +127,7 @@ pub fn main() -> ExitCode {
         (None, Some(Command::Status(args))) => status::run(args),
         (None, Some(Command::Plan(args))) => plan::run(args),
         (None, Some(Command::Verify(args))) => verify::run(args),
-        (None, Some(Command::Offsets(args))) => offsets::run(args),
+        (None, Some(Command::Offsets(action))) => offsets::run(action),
         (None, Some(Command::Import(args))) => import::run(args),
         #[cfg(feature = "lab")]
         (None, Some(Command::Loadgen(args))) => loadgen::run(args),
@@ -176,12 +175,16 @@ fn log_panics(then: AfterPanic) {
     }));
 }
 
+fn cores() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
+}
+
 /// Runs `work` on a thread for each core, up to `max_threads`.
 fn block_on(
     max_threads: usize,
     work: impl Future<Output = anyhow::Result<()>>,
 ) -> anyhow::Result<()> {
-    let threads = std::thread::available_parallelism().map_or(1, usize::from).min(max_threads);
+    let threads = cores().min(max_threads);
     let runtime =
         tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build()?;
     let result = runtime.block_on(work);

@@ -12,14 +12,8 @@ use crate::tools::offsets::{self, PipelineView, Place, ReplayOptions, Selection,
 pub(super) const PLACES: &str = "A PLACE is an offset, earliest, latest, or a time: \
     2026-03-01T09:30:00+01:00, 2026-03-01 or \"2h ago\". A time without a zone is in UTC.";
 
-#[derive(clap::Args)]
-pub(super) struct Args {
-    #[command(subcommand)]
-    action: Action,
-}
-
 #[derive(clap::Subcommand)]
-enum Action {
+pub(super) enum Action {
     /// Print each partition's start, committed offset, token (of a named channel or a lake), end and lag
     Show {
         #[command(flatten)]
@@ -104,7 +98,7 @@ enum Action {
 }
 
 #[derive(clap::Args)]
-struct Scope {
+pub(super) struct Scope {
     /// The sink's settings
     #[arg(long, short, value_name = "FILE")]
     config: PathBuf,
@@ -119,8 +113,8 @@ impl Scope {
     }
 }
 
-pub(super) fn run(args: Args) -> anyhow::Result<()> {
-    match args.action {
+pub(super) fn run(action: Action) -> anyhow::Result<()> {
+    match action {
         Action::Show { scope, json } => {
             block_on(1, async { offsets::show(&scope.open()?, json).await })
         }

@@ -73,10 +73,8 @@ pub(super) fn run(args: Args) -> anyhow::Result<()> {
     let tasks_per_pod = args.tasks.unwrap_or(config.kafka.tasks);
     let rate =
         args.rate.map(Rate::Records).or(args.throughput.map(|bytes| Rate::Bytes(bytes as f64)));
-    let records = args
-        .sample
-        .map(Records::File)
-        .or(args.record_size.map(|size| Records::OfSize(size as usize)));
+    let made_up = args.record_size.map(|size| Records::OfSize(size as usize));
+    let records = args.sample.map(Records::File).or(made_up);
     let workload = match args.partitions.zip(rate) {
         Some((partitions, rate)) => {
             plan::given(&mut config, args.topics, partitions, rate, records)?
@@ -87,9 +85,7 @@ pub(super) fn run(args: Args) -> anyhow::Result<()> {
     let deployment = Deployment {
         pods: args.pods.or(running_pods).unwrap_or(1).min(plan::MAX_PODS),
         tasks_per_pod,
-        cores_per_pod: args
-            .cores
-            .unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from) as f64),
+        cores_per_pod: args.cores.unwrap_or(super::cores() as f64),
         assumed_latency_seconds: args.latency.as_secs_f64(),
     };
     let plan = Plan::new(&config, workload, deployment);

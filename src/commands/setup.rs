@@ -92,17 +92,11 @@ impl Args {
             SnowflakeNames::load(&self.config)?;
         let role = role.map_or_else(default_role, Ok)?;
         let user = self.user_name.clone().map_or_else(|| name_of_login(&user), Ok)?;
-        let plan = Plan {
-            names: Names { database, schema, role, user, warehouse },
-            targets: if self.targets.is_empty() {
-                Target::ALL.into()
-            } else {
-                self.targets.clone()
-            },
-            downstream: self.downstream,
-            truncate: self.truncate,
-            network,
-        };
+        let targets =
+            if self.targets.is_empty() { Target::ALL.into() } else { self.targets.clone() };
+        let names = Names { database, schema, role, user, warehouse };
+        let Self { downstream, truncate, .. } = *self;
+        let plan = Plan { names, targets, downstream, truncate, network };
         plan.check().map(|()| plan)
     }
 

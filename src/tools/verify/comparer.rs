@@ -83,10 +83,8 @@ impl<'a> Comparer<'a> {
         let busy = left.iter().filter(|(_, offsets)| !offsets.is_empty()).count();
         let offset_bytes = if config.errors.dead_letter_topic.is_some() { 5 } else { 1 };
         let width = (config.buffer.memory / 16 / offset_bytes / busy.max(1)) as i64;
-        let ranges: Vec<_> = left
-            .iter()
-            .map(|(standing, offsets)| (standing.name.clone(), offsets.clone()))
-            .collect();
+        let ranges =
+            Vec::from_iter(left.iter().map(|(it, offsets)| (it.name.clone(), offsets.clone())));
         let dry_run = |(Standing { route, name, .. }, _): &Left| {
             DryRun::new(&self.pipeline.encoders, route, &name.topic, name.partition)
         };

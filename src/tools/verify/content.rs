@@ -60,9 +60,8 @@ pub(super) async fn compare(
     let mut settle = |expected: Expected| -> anyhow::Result<()> {
         let differences = destination.differences(&source, &expected);
         // Kafka's reader calls back, and so can't await.
-        for (offset, column) in
-            tokio::task::block_in_place(|| Handle::current().block_on(differences))?
-        {
+        let differences = tokio::task::block_in_place(|| Handle::current().block_on(differences))?;
+        for (offset, column) in differences {
             altered.listed.add(offset, last.replace(offset) == Some(offset - 1), found.max_ranges);
             if altered.columns.len() < NAMED_COLUMNS || altered.columns.contains_key(&column) {
                 *altered.columns.entry(column).or_default() += 1;

@@ -13,21 +13,38 @@ mod window;
 
 use std::time::Duration;
 
-use crate::tools::offsets::{PipelineView, Span};
+use crate::tools::offsets::{PipelineView, Place, Span};
 pub(crate) use comparer::Comparer;
 use findings::Findings;
 
 /// Partitions per query. Each adds one term to the query's condition.
 const PARTITIONS_AT_ONCE: usize = 128;
 
+#[derive(clap::Args)]
 pub(crate) struct Options {
-    pub span: Span,
-    /// How long acknowledged rows may take to show in the table.
-    pub settle: Duration,
-    /// The most ranges to list for each partition and each kind of finding.
-    pub max_ranges: usize,
-    pub compares_content: bool,
-    pub as_json: bool,
+    /// Where to begin
+    #[arg(long, value_name = "PLACE", default_value = "earliest", allow_negative_numbers = true)]
+    from: Place,
+
+    /// Where to end: with this offset, or before this time
+    #[arg(long, value_name = "PLACE", default_value = "latest", allow_negative_numbers = true)]
+    to: Place,
+
+    /// How long to wait for rows that were acknowledged but are not in the table yet
+    #[arg(long, value_name = "TIME", default_value = "30s", value_parser = humantime::parse_duration)]
+    settle: Duration,
+
+    /// How many ranges of each kind to list for a partition. All are counted
+    #[arg(long, value_name = "N", default_value_t = 100)]
+    max_ranges: usize,
+
+    /// Also compare each row's values with its record's. This reads every row of the range
+    #[arg(long)]
+    content: bool,
+
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
 }
 
 /// Fails if anything is missing, altered or can't be compared, or an exactly-once
@@ -35,13 +52,10 @@ pub(crate) struct Options {
 pub(crate) async fn verify(pipeline: &PipelineView, options: Options) -> anyhow::Result<()> {
     let standings = pipeline.standings().await?;
     standings.iter().try_for_each(rows::require_traceable)?;
-    let asked = options.span.ranges(pipeline, &standings)?;
+    let asked = Span { from: options.from, to: options.to }.ranges(pipeline, &standings)?;
     let group = &pipeline.config.kafka.group;
-    let mut findings: Vec<_> = standings
-        .iter()
-        .zip(asked)
-        .map(|(standing, asked)| Findings::new(standing, group, asked, options.max_ranges))
-        .collect();
+    let start = |(standing, asked)| Findings::new(standing, group, asked, options.max_ranges);
+    let mut findings = Vec::from_iter(standings.iter().zip(asked).map(start));
 
     let (comparer, mut reader) = (Comparer::new(pipeline, options.settle), pipeline.reader()?);
     let topics = findings.chunk_by_mut(|a, b| a.standing.name.topic == b.standing.name.topic);
@@ -53,10 +67,10 @@ pub(crate) async fn verify(pipeline: &PipelineView, options: Options) -> anyhow:
         }
     }
     // This comes last, as the table definitions that it loads would change which records are bad.
-    for found in findings.iter_mut().filter(|_| options.compares_content) {
+    for found in findings.iter_mut().filter(|_| options.content) {
         content::compare(pipeline, &mut reader, found).await?;
     }
-    if options.as_json {
+    if options.json {
         report::print_json(&findings);
     } else {
         report::print_text(&findings);

@@ -39,16 +39,13 @@ pub(super) fn print_json(findings: &[Findings]) {
 }
 
 pub(super) fn print_text(findings: &[Findings]) {
+    let has_files = findings.iter().any(|found| found.standing.profile().writes_files);
     let headings = [
         "TOPIC",
         "PARTITION",
         "COMPARED",
         "RECORDS",
-        if findings.iter().any(|found| found.standing.profile().writes_files) {
-            "LANDED"
-        } else {
-            "IN TABLE"
-        },
+        if has_files { "LANDED" } else { "IN TABLE" },
         "SKIPPED",
         "BAD",
         "DEAD LETTERS",
@@ -143,10 +140,8 @@ fn print_details(found: &Findings) {
 pub(super) fn conclude(config: &Config, findings: &[Findings]) -> anyhow::Result<()> {
     let total = |count: fn(&Findings) -> u64| findings.iter().map(count).sum::<u64>();
     let mut faults = Vec::new();
-    let in_lake =
-        total(
-            |found| if found.standing.profile().writes_files { found.missing.records } else { 0 },
-        );
+    let lakes = findings.iter().filter(|found| found.standing.profile().writes_files);
+    let in_lake: u64 = lakes.map(|found| found.missing.records).sum();
     if in_lake > 0 {
         faults.push(format!(
             "{in_lake} records are in no file of the lake. Their files were removed or are of \
@@ -186,10 +181,8 @@ pub(super) fn conclude(config: &Config, findings: &[Findings]) -> anyhow::Result
         ));
     }
     if let unknown @ 1.. = total(|found| found.problem.is_some().into()) {
-        faults.push(format!(
-            "{unknown} partitions could not be compared for group {}",
-            config.kafka.group
-        ));
+        let group = &config.kafka.group;
+        faults.push(format!("{unknown} partitions could not be compared for group {group}"));
     }
     if !faults.is_empty() {
         faults.extend(unaccounted(findings));
