@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 use sinkd_config::{Assignor, Config};
-use sinkd_destinations as destinations;
 
 use super::capacity::{Capacity, Cost, elastic_pipe_limit};
 use super::workload::Workload;
@@ -51,11 +50,8 @@ impl Assignment {
             workload.topics.iter().map(|topic| Cost::of(workload, &topic.records)).collect();
         let cost = |partition: usize| costs[workload.partitions[partition].topic];
         let is_static = config.kafka.client.contains_key("group.instance.id");
-        let members = members(deployment, is_static).into_iter().zip(deal(
-            assignor,
-            workload,
-            deployment.tasks(),
-        ));
+        let hands = deal(assignor, workload, deployment.tasks());
+        let members = members(deployment, is_static).into_iter().zip(hands);
         let tasks = members.map(|((pod, task), partitions)| Task {
             pod,
             task,
@@ -78,11 +74,8 @@ impl Assignment {
         // Apply each bottleneck to the rates in turn: partition, task, pod and pipe.
         let offered: Vec<_> =
             workload.partitions.iter().map(|partition| partition.records_per_second).collect();
-        let mut carried: Vec<_> = offered
-            .iter()
-            .enumerate()
-            .map(|(index, rate)| rate.min(capacity.of_partition(workload, index)))
-            .collect();
+        let at_most = |index: usize| offered[index].min(capacity.of_partition(workload, index));
+        let mut carried: Vec<_> = (0..offered.len()).map(at_most).collect();
         for task in &assignment.tasks {
             squeeze(&mut carried, &task.partitions, |index| cost(index).task);
         }
@@ -127,8 +120,8 @@ fn squeeze(rates: &mut [f64], partitions: &[usize], share: impl Fn(usize) -> f64
 fn by_elastic_pipe(workload: &Workload, partitions: &[usize]) -> Vec<Vec<usize>> {
     let mut pipes: BTreeMap<_, Vec<usize>> = BTreeMap::new();
     for &index in partitions {
-        let topic = &workload.topics[workload.partitions[index].topic];
-        if destinations::profile(topic.destination).shares_requests {
+        let topic = workload.topic_of(index);
+        if topic.delivery().shares_requests {
             pipes.entry(&topic.target).or_default().push(index);
         }
     }
@@ -151,9 +144,8 @@ fn deal(assignor: Assignor, workload: &Workload, members: usize) -> Vec<Vec<usiz
     let mut deal_in_runs = |mut partitions: std::ops::Range<usize>| {
         let count = partitions.len();
         for (member, hand) in hands.iter_mut().enumerate().take(count) {
-            hand.extend(
-                (&mut partitions).take(count / members + usize::from(member < count % members)),
-            );
+            let share = count / members + usize::from(member < count % members);
+            hand.extend((&mut partitions).take(share));
         }
     };
     match assignor {

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 use sinkd_config::{Config, MAX_TASKS};
-use sinkd_destinations as destinations;
 use sinkd_snowflake::request_queue::MAX_CONCURRENCY;
 
 use super::profile::Profile;
@@ -30,10 +29,8 @@ impl Cost {
             (workload.consuming.fetch_cpu_seconds, workload.consuming.poll_cpu_seconds);
         // A coarse clock can read no time at all, and rates are divided by this.
         let own_thread = (poll + records.encode_cpu_seconds).max(1e-9);
-        Self {
-            task: own_thread.max(fetch),
-            total: own_thread + fetch + records.compress_cpu_seconds,
-        }
+        let total = own_thread + fetch + records.compress_cpu_seconds;
+        Self { task: own_thread.max(fetch), total }
     }
 
     /// Records per second for a task that has the pod to itself.
@@ -83,17 +80,12 @@ impl PartitionCapacity {
             (request_bytes * config.named.requests_per_second as f64, Limit::ChannelRequests),
             (request_bytes / deployment.assumed_latency_seconds, Limit::ChannelLatency),
         ];
-        let channel = channel
-            .into_iter()
-            .filter(|_| destinations::profile(topic.destination).has_channel_per_partition);
+        let channel = channel.into_iter().filter(|_| topic.delivery().has_channel_per_partition);
         let limits = channel.map(|(bytes, limit)| (bytes / topic.records.row_bytes, limit));
         let (rate, limited_by) =
             limits.fold(task, |least, next| if next.0 < least.0 { next } else { least });
-        Self {
-            topic: topic.name.clone(),
-            most: Throughput::new(rate, topic.records.value_bytes),
-            limited_by,
-        }
+        let most = Throughput::new(rate, topic.records.value_bytes);
+        Self { topic: topic.name.clone(), most, limited_by }
     }
 }
 
@@ -115,14 +107,11 @@ impl Capacity {
             task: workload.mean(|records| Cost::of(workload, records).task),
             total: workload.mean(|records| Cost::of(workload, records).total),
         };
-        let per_partition = workload
-            .topics
-            .iter()
-            .map(|topic| PartitionCapacity::of(config, workload, topic, deployment));
+        let of_topic = |topic| PartitionCapacity::of(config, workload, topic, deployment);
         Self {
             per_core: Throughput::new(1.0 / cost.total, value_bytes),
             per_task: Throughput::new(cost.task_rate(deployment), value_bytes),
-            per_partition: per_partition.collect(),
+            per_partition: workload.topics.iter().map(of_topic).collect(),
             snowflake_is_measured: false,
         }
     }
@@ -175,13 +164,8 @@ impl Needs {
         let pods = at_least_one(cores / deployment.cores_per_pod)
             .max(pods_for_elastic_pipes(config, workload, deployment))
             .max(tasks.div_ceil(MAX_TASKS));
-        Self {
-            cores,
-            pods,
-            tasks_per_pod: tasks.div_ceil(pods),
-            partitions,
-            target_load: TARGET_LOAD,
-        }
+        let tasks_per_pod = tasks.div_ceil(pods);
+        Self { cores, pods, tasks_per_pod, partitions, target_load: TARGET_LOAD }
     }
 }
 
@@ -223,17 +207,12 @@ pub(super) fn elastic_pipe_limit(config: &Config, deployment: Deployment) -> f64
 
 fn pods_for_elastic_pipes(config: &Config, workload: &Workload, deployment: Deployment) -> usize {
     let mut pipes: BTreeMap<_, f64> = BTreeMap::new();
-    for topic in workload
-        .topics
-        .iter()
-        .filter(|topic| destinations::profile(topic.destination).shares_requests)
-    {
+    for topic in workload.topics.iter().filter(|topic| topic.delivery().shares_requests) {
         *pipes.entry(&topic.target).or_default() +=
             workload.topic_rate(topic) * topic.records.row_bytes;
     }
-    at_least_one(
-        largest(pipes.into_values()) / (elastic_pipe_limit(config, deployment) * TARGET_LOAD),
-    )
+    let limit = elastic_pipe_limit(config, deployment) * TARGET_LOAD;
+    at_least_one(largest(pipes.into_values()) / limit)
 }
 
 fn at_least_one(count: f64) -> usize {

@@ -75,14 +75,10 @@ impl Consuming {
         let (admin, mut reader) = clients_of(&broker, config)?;
         let ranges = fill(&broker, &admin, size)?;
         drop(admin);
-        let measured = Self::of_ranges(&mut reader, &ranges)
+        let mut measured = Self::of_ranges(&mut reader, &ranges)
             .context("cannot read from the embedded broker")?;
-        Ok(Self {
-            measured_on: MeasuredOn::EmbeddedBroker,
-            fetch_cpu_seconds: measured.fetch_cpu_seconds
-                * (record_bytes as f64 / size as f64).max(1.0),
-            ..measured
-        })
+        measured.fetch_cpu_seconds *= (record_bytes as f64 / size as f64).max(1.0);
+        Ok(Self { measured_on: MeasuredOn::EmbeddedBroker, ..measured })
     }
 }
 

@@ -3,7 +3,6 @@
 use serde::Serialize;
 use sinkd_config::{Config, Shares};
 use sinkd_core::partition::Flush;
-use sinkd_destinations as destinations;
 
 use super::footprint::level;
 use super::units::{bytes, records, seconds, setting};
@@ -36,6 +35,10 @@ impl File {
     fn seconds(&self) -> f64 {
         self.bytes / self.bytes_per_second
     }
+
+    fn mean_records(&self) -> f64 {
+        self.records_per_second * self.seconds() / 2.0
+    }
 }
 
 impl Files {
@@ -43,14 +46,14 @@ impl Files {
     pub fn predict(config: &Config, workload: &Workload, pods: &[Vec<usize>]) -> Option<Self> {
         let lake = config.lake.as_ref()?;
         let unhurried = |&index: &usize| {
-            let (topic, rate) = (workload.partitions[index].topic, workload.rate(index));
+            let rate = workload.rate(index);
             let bytes_per_second = rate * workload.records(index).compressed_bytes;
             let (rolled_by, bytes) = match bytes_per_second * lake.file_time.as_secs_f64() {
                 bytes if bytes < lake.file_size as f64 => (Flush::Time, bytes),
                 _ => (Flush::Size, lake.file_size as f64),
             };
-            (destinations::profile(workload.topics[topic].destination).writes_files && bytes > 0.0)
-                .then_some(File { rolled_by, bytes, bytes_per_second, records_per_second: rate })
+            let file = File { rolled_by, bytes, bytes_per_second, records_per_second: rate };
+            (workload.topic_of(index).delivery().writes_files && bytes > 0.0).then_some(file)
         };
         let room = Shares::open_files(Shares::of(config).files) as f64;
         let (mut files, mut most_wanted) = (Vec::new(), 0.0);
@@ -73,9 +76,7 @@ impl Files {
             largest_bytes: biggest.bytes,
             files_per_hour: total(files.iter().map(|file| 3600.0 / file.seconds())),
             longest_wait_seconds: largest(files.iter().map(File::seconds)),
-            buffered_records: total(
-                files.iter().map(|file| file.records_per_second * file.seconds() / 2.0),
-            ),
+            buffered_records: total(files.iter().map(File::mean_records)),
             sufficient_setting_bytes: Shares::suggested(enough),
         })
     }
@@ -86,10 +87,8 @@ impl Files {
             threshold => format!("at lake.file_{threshold}"),
         };
         let remedy = (self.sufficient_setting_bytes > config.buffer.memory).then(|| {
-            format!(
-                " With buffer.memory = {}, none would roll early.",
-                setting(self.sufficient_setting_bytes)
-            )
+            let enough = setting(self.sufficient_setting_bytes);
+            format!(" With buffer.memory = {enough}, none would roll early.")
         });
         format!(
             "Lake files reach {} and roll {cause}, {} an hour. They add a lag of about {} records \

@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 use sinkd_config::{Assignor, Config};
 use sinkd_core::partition::Flush;
-use sinkd_destinations as destinations;
 
 use super::assignment::Assignment;
 use super::capacity::{Limit, TARGET_LOAD};
 use super::units::{bytes, cores, counted, exact, percent, records, seconds, setting};
+use super::workload::Partition;
 use super::{Plan, made_by};
 
 /// Snowflake's limit, which its support can raise.
@@ -80,22 +80,15 @@ fn limit_of(plan: &Plan, partition: usize) -> Limit {
 }
 
 fn busiest_channel(plan: &Plan) -> f64 {
-    super::largest(
-        partition_loads(plan)
-            .filter(|(index, _)| limit_of(plan, *index) != Limit::Task)
-            .map(|(_, load)| load),
-    )
+    let channels = partition_loads(plan).filter(|(index, _)| limit_of(plan, *index) != Limit::Task);
+    super::largest(channels.map(|(_, load)| load))
 }
 
 fn idle_tasks(plan: &Plan) -> Option<String> {
     let (ours, spread) = (plan.assignment(), made_by(&plan.assignments, Assignor::Cooperative));
     let (idle, tasks) = (Some(ours.idle_tasks).filter(|idle| *idle > 0)?, plan.deployment.tasks());
-    let finding = format!(
-        "{} of {} tasks {} idle",
-        exact(idle),
-        exact(tasks),
-        if idle == 1 { "is" } else { "are" }
-    );
+    let verb = if idle == 1 { "is" } else { "are" };
+    let finding = format!("{} of {} tasks {verb} idle", exact(idle), exact(tasks));
     let partitions = counted(plan.workload.partitions.len(), "partition");
     if spread.idle_tasks >= idle {
         return Some(format!(
@@ -146,12 +139,10 @@ fn hot_partition(plan: &Plan) -> Option<String> {
     let hot = partition_loads(plan)
         .filter(|&(index, load)| load > TARGET_LOAD && would_fit_if_even(index));
     let (index, load) = hot.max_by(|a, b| a.1.total_cmp(&b.1))?;
-    let partition = &workload.partitions[index];
+    let Partition { topic_name, partition, records_per_second, .. } = &workload.partitions[index];
     Some(format!(
-        "{partition} gets {} of its topic's records, which is {} of what a partition can carry. Spread the producers' keys more evenly.",
-        percent(
-            partition.records_per_second / workload.topic_rate(&workload.topics[partition.topic])
-        ),
+        "{topic_name} partition {partition} gets {} of its topic's records, which is {} of what a partition can carry. Spread the producers' keys more evenly.",
+        percent(records_per_second / workload.topic_rate(workload.topic_of(index))),
         percent(load)
     ))
 }
@@ -187,13 +178,9 @@ fn wrong_assignor(plan: &Plan) -> Option<String> {
 
 fn too_small(plan: &Plan) -> Option<String> {
     needs_to_grow(plan).then(|| {
+        let run = wrong_assignor(plan).map_or("Run", |_| "Once kafka.assignor is changed, run");
         format!(
-            "{} {} of {} with kafka.tasks = {}, which leaves room to catch up.",
-            if wrong_assignor(plan).is_some() {
-                "Once kafka.assignor is changed, run"
-            } else {
-                "Run"
-            },
+            "{run} {} of {} with kafka.tasks = {}, which leaves room to catch up.",
             counted(plan.needs.pods, "pod"),
             cores(plan.deployment.cores_per_pod),
             plan.needs.tasks_per_pod
@@ -203,12 +190,8 @@ fn too_small(plan: &Plan) -> Option<String> {
 
 fn too_many_channels(plan: &Plan) -> Option<String> {
     let mut channels: BTreeMap<_, usize> = BTreeMap::new();
-    for topic in plan
-        .workload
-        .topics
-        .iter()
-        .filter(|topic| destinations::profile(topic.destination).has_channel_per_partition)
-    {
+    let topics = plan.workload.topics.iter();
+    for topic in topics.filter(|topic| topic.delivery().has_channel_per_partition) {
         *channels.entry(&topic.target).or_default() += topic.partitions.len();
     }
     let (target, count) = channels.into_iter().max_by_key(|(_, count)| *count)?;
@@ -246,15 +229,11 @@ fn buffering(plan: &Plan, config: &Config) -> Option<String> {
     let slowest =
         flushing.batches.iter().flatten().max_by(|a, b| a.seconds.total_cmp(&b.seconds))?;
     let flush_time = seconds(config.buffer.flush_time.as_secs_f64());
+    let first = format!("which comes before buffer.flush_time of {flush_time}");
     let cause = match slowest.threshold {
         Flush::Time => format!("for buffer.flush_time of {flush_time}"),
-        Flush::Memory => {
-            format!("until memory runs short, which comes before buffer.flush_time of {flush_time}")
-        }
-        other => format!(
-            "for buffer.{}, which comes before buffer.flush_time of {flush_time}",
-            other.label()
-        ),
+        Flush::Memory => format!("until memory runs short, {first}"),
+        other => format!("for buffer.{}, {first}", other.label()),
     };
     let unhurried = flushing.buffered_records_with_enough_memory;
     let otherwise = if unhurried > flushing.buffered_records {

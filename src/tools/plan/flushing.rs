@@ -102,10 +102,8 @@ impl Flushing {
         let sum = |figure: &dyn Fn(&Batch) -> f64| total(batches.iter().flatten().map(figure));
         let flushes =
             |reason| sum(&|batch| f64::from(batch.threshold == reason) / batch.period_seconds);
-        let firing = Flush::ALL
-            .into_iter()
-            .map(|reason| (reason, flushes(reason)))
-            .filter(|(_, rate)| *rate > 0.0);
+        let rates = Flush::ALL.map(|reason| (reason, flushes(reason)));
+        let firing = rates.into_iter().filter(|(_, rate)| *rate > 0.0);
         let rate = workload.records_per_second();
         Self {
             threshold: firing.max_by(|a, b| a.1.total_cmp(&b.1)).map(|(reason, _)| reason),
@@ -127,10 +125,8 @@ fn flush_early(batches: &mut [Option<Batch>], pod: &[usize], workload: &Workload
         Some((index, footprint::usual(&batches[index]?, workload.records(index))))
     });
     let wanted: Vec<_> = wanted.collect();
-    let Some(level) = footprint::level(wanted.iter().map(|(_, bytes)| *bytes).collect(), limit)
-    else {
-        return;
-    };
+    let sizes = wanted.iter().map(|(_, bytes)| *bytes).collect();
+    let Some(level) = footprint::level(sizes, limit) else { return };
     for (index, bytes) in wanted.into_iter().filter(|(_, bytes)| *bytes > level) {
         batches[index] = batches[index].map(|batch| {
             let count = (batch.records * level / bytes * footprint::FILL_UNDER_PRESSURE).max(1.0);

@@ -23,6 +23,7 @@ const BYTES_PER_ROW_END: f64 = 16.0;
 
 /// Below this, the program's own size exceeds the setting.
 const LEAST_SETTING: usize = 64 * MIB;
+
 /// What a filling buffer takes on average. The last batch's size is allocated at the first record,
 /// and the row ends grow by doubling.
 pub(super) fn usual(batch: &Batch, records: &Profile) -> f64 {
@@ -105,12 +106,9 @@ impl Memory {
             let Some(batch) = Batch::at_threshold(&config.buffer, records, rate) else { continue };
             filling += usual(&batch, records);
             peak += at_most(&batch, records, config.buffer.size);
-            let destination = workload.topics[workload.partitions[index].topic].destination;
-            let sent_bytes = if sinkd_destinations::profile(destination).shares_requests {
-                records.compressed_bytes
-            } else {
-                records.row_bytes
-            };
+            let is_compressed = workload.topic_of(index).delivery().shares_requests;
+            let sent_bytes =
+                if is_compressed { records.compressed_bytes } else { records.row_bytes };
             in_flight
                 .push(rate * (sent_bytes + BYTES_PER_ROW_END) * deployment.assumed_latency_seconds);
             compressing += rate * records.compress_cpu_seconds;

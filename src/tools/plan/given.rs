@@ -25,8 +25,8 @@ pub(crate) fn given(
         config.kafka.topics.iter().cloned().chain(made_up).take(count).collect();
     names.sort();
 
-    let (sample, origin) = Sample::chosen(records.as_ref())?;
-    let mut stand_in = StandIn::new(&sample, origin, config);
+    let sample = Sample::chosen(records.as_ref())?;
+    let mut stand_in = StandIn::new(&sample, config);
     let mut topics = Vec::new();
     for name in names {
         let route = config.routes.resolve(&name)?;
@@ -35,7 +35,8 @@ pub(crate) fn given(
     let caveats = stand_in.caveats();
     let consuming = Consuming::of_size(config, sample.bytes() / sample.len())?;
 
-    let mut workload = Workload { caveats, ..Workload::new(origin, sample.len(), consuming) };
+    let mut workload =
+        Workload { caveats, ..Workload::new(sample.origin, sample.len(), consuming) };
     for (profile, name, route) in topics {
         workload.add_topic(&name, &route, profile, &vec![0.0; partitions]);
     }

@@ -42,7 +42,7 @@ pub(crate) fn live(
     rate: Option<Rate>,
     records: Option<Records>,
 ) -> anyhow::Result<Workload> {
-    let (stand_in_sample, stand_in_origin) = Sample::chosen(records.as_ref())?;
+    let stand_in = Sample::chosen(records.as_ref())?;
     let admin = Admin::new(config)?;
     let catalog = Catalog::discover(&admin, config, &Catalog::default())
         .map_err(|error| cannot_look_up(config, &error))?;
@@ -62,7 +62,7 @@ pub(crate) fn live(
         topics.iter().map(|topic| figure(&topic.sample)).sum::<usize>()
     };
     let (origin, sampled_records, sampled_bytes) = match sampled(Sample::len) {
-        0 => (stand_in_origin, stand_in_sample.len(), stand_in_sample.bytes()),
+        0 => (stand_in.origin, stand_in.len(), stand_in.bytes()),
         count => (Origin::Topics, count, sampled(Sample::bytes)),
     };
     let consuming =
@@ -75,12 +75,7 @@ pub(crate) fn live(
         caveats,
         ..Workload::new(origin, sampled_records, consuming)
     };
-    add_topics(
-        &mut workload,
-        config,
-        &topics,
-        StandIn::new(&stand_in_sample, stand_in_origin, config),
-    )?;
+    add_topics(&mut workload, config, &topics, StandIn::new(&stand_in, config))?;
     if let Some(rate) = rate {
         workload.scale_to(rate);
     }
@@ -106,12 +101,10 @@ fn watch(
 ) -> anyhow::Result<(Vec<Watched>, Logs, f64)> {
     let mut topics = Vec::new();
     for (name, entry) in &catalog.topics {
-        let (route, partitions) =
-            (entry.route.clone().map_err(ConfigError)?, entry.topic.partitions.clone());
         topics.push(Watched {
             name: name.clone(),
-            route,
-            partitions,
+            route: entry.route.clone().map_err(ConfigError)?,
+            partitions: entry.topic.partitions.clone(),
             rates: Vec::new(),
             sample: Sample::default(),
         });
@@ -144,12 +137,9 @@ fn watch(
     if silent > 0 {
         caveats.push(format!("{silent} of {count} partitions did not answer, and count as quiet"));
     }
+    let rate = |name: &TopicPartition| growth(name).unwrap_or(0) as f64 / seconds;
     for topic in &mut topics {
-        topic.rates = topic
-            .partitions
-            .iter()
-            .map(|name| growth(name).unwrap_or(0) as f64 / seconds)
-            .collect();
+        topic.rates = topic.partitions.iter().map(rate).collect();
     }
     Ok((topics, after, seconds))
 }
@@ -209,11 +199,8 @@ fn busiest_partitions(topics: &[Watched], logs: &Logs) -> Vec<(usize, TopicParti
         candidates.extend(ranked.map(|(rank, (name, _))| (rank, topic_rate, index, name)));
     }
     candidates.sort_by(|a, b| a.0.cmp(&b.0).then(b.1.total_cmp(&a.1)));
-    candidates
-        .into_iter()
-        .take(SAMPLED_PARTITIONS)
-        .map(|(.., index, name)| (index, name.clone()))
-        .collect()
+    candidates.truncate(SAMPLED_PARTITIONS);
+    candidates.into_iter().map(|(.., index, name)| (index, name.clone())).collect()
 }
 
 fn add_topics(

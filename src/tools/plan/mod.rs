@@ -118,3 +118,8 @@ fn largest(numbers: impl IntoIterator<Item = f64>) -> f64 {
 fn total(numbers: impl IntoIterator<Item = f64>) -> f64 {
     numbers.into_iter().fold(0.0, |sum, number| sum + number)
 }
+
+fn mean(numbers: impl ExactSizeIterator<Item = f64>) -> f64 {
+    let count = numbers.len();
+    total(numbers) / count as f64
+}

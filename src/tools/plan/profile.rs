@@ -57,11 +57,8 @@ impl Measured {
         effort: f64,
     ) -> Result<Self, String> {
         let request_bytes = config.max_request_size();
-        let mut encoder = Encoders::new(config).map_err(|error| error.0)?.encoder(
-            &route.clone().into(),
-            topic,
-            0,
-        );
+        let encoders = Encoders::new(config).map_err(|error| error.0)?;
+        let mut encoder = encoders.encoder(&route.clone().into(), topic, 0);
         // Schemas are fetched before the clock starts.
         for record in sample.records() {
             let warmed = encoder.encode_blocking(&record, &mut Scratch::default(), &mut Vec::new());
@@ -97,12 +94,8 @@ impl Measured {
             encode_cpu_seconds: each(median(times.iter().map(|time| time.0))),
             compress_cpu_seconds: each(median(times.iter().map(|time| time.1))),
         };
-        Ok(Self {
-            profile,
-            records: sample.len(),
-            bad_records: pass.bad_records,
-            first_problem: pass.first_problem,
-        })
+        let Pass { bad_records, first_problem, .. } = pass;
+        Ok(Self { profile, records: sample.len(), bad_records, first_problem })
     }
 
     /// What the reader should know about the sample, which `subject` names.
@@ -128,7 +121,6 @@ impl Measured {
 /// Profiles each topic on one sample that stands in for their own records.
 pub(super) struct StandIn<'a> {
     sample: &'a Sample,
-    origin: Origin,
     config: &'a Config,
     /// Measurements, shared by topics with the same row format. Each is kept with the length of the
     /// topic name that it was measured with.
@@ -136,8 +128,8 @@ pub(super) struct StandIn<'a> {
 }
 
 impl<'a> StandIn<'a> {
-    pub fn new(sample: &'a Sample, origin: Origin, config: &'a Config) -> Self {
-        Self { sample, origin, config, measured: Vec::new() }
+    pub fn new(sample: &'a Sample, config: &'a Config) -> Self {
+        Self { sample, config, measured: Vec::new() }
     }
 
     pub fn profile(&mut self, topic: &str, route: &Route) -> Result<Profile, ConfigError> {
@@ -157,16 +149,13 @@ impl<'a> StandIn<'a> {
     }
 
     pub fn caveats(&self) -> Vec<String> {
-        let worst = self
-            .measured
-            .iter()
-            .map(|(.., measured)| measured)
-            .max_by_key(|measured| measured.bad_records);
+        let all = self.measured.iter().map(|(.., measured)| measured);
+        let worst = all.max_by_key(|measured| measured.bad_records);
         worst.map_or_else(Vec::new, |measured| measured.caveats("the sample", self.config))
     }
 
     fn unusable(&self, topic: &str, problem: &str) -> ConfigError {
-        let fix = match self.origin {
+        let fix = match self.sample.origin {
             Origin::File => "Give --sample a file with one record's value on each line",
             Origin::MadeUp | Origin::Topics => "Give a smaller --record-size, or a --sample",
         };

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 use serde_json::{Map, Value};
 use sinkd_config::ConfigError;
-use sinkd_core::record::{Record, Timestamp};
+use sinkd_core::record::{Original, Record, Timestamp};
 use sinkd_sales::Sales;
 use sinkd_util::MIB;
 
@@ -26,9 +26,10 @@ pub(crate) enum Records {
     OfSize(usize),
 }
 
-#[derive(Clone, Copy, PartialEq, Serialize)]
+#[derive(Clone, Copy, Default, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Origin {
+    #[default]
     Topics,
     File,
     MadeUp,
@@ -44,6 +45,7 @@ struct Kept {
 
 #[derive(Default)]
 pub(super) struct Sample {
+    pub origin: Origin,
     records: Vec<Kept>,
     /// Total size of keys, values and headers.
     bytes: usize,
@@ -51,12 +53,13 @@ pub(super) struct Sample {
 
 impl Sample {
     /// Loads the chosen records, or makes some up if none were chosen. The sample is never empty.
-    pub fn chosen(records: Option<&Records>) -> Result<(Self, Origin), ConfigError> {
-        Ok(match records {
+    pub fn chosen(records: Option<&Records>) -> Result<Self, ConfigError> {
+        let (sample, origin) = match records {
             Some(Records::File(path)) => (Self::from_file(path)?, Origin::File),
             Some(&Records::OfSize(size)) => (Self::sales_of_size(size), Origin::MadeUp),
             None => (Self::sales(), Origin::MadeUp),
-        })
+        };
+        Ok(Self { origin, ..sample })
     }
 
     pub fn len(&self) -> usize {
@@ -79,16 +82,8 @@ impl Sample {
 
     /// Returns the bytes that it added.
     pub fn add(&mut self, record: &Record) -> usize {
-        let headers = (0..record.headers.count()).map(|index| record.headers.get(index));
-        self.keep(Kept {
-            offset: record.offset,
-            timestamp: record.timestamp,
-            key: record.key.map(<[u8]>::to_vec),
-            value: record.value.map(<[u8]>::to_vec),
-            headers: headers
-                .map(|(name, value)| (name.to_vec(), value.map(<[u8]>::to_vec)))
-                .collect(),
-        })
+        let Original { key, value, headers, .. } = Original::of(record);
+        self.keep(Kept { offset: record.offset, timestamp: record.timestamp, key, value, headers })
     }
 
     fn add_value(&mut self, value: &[u8]) {
@@ -120,13 +115,12 @@ impl Sample {
         let lines = text.split_inclusive('\n').filter(|line| !is_cut || line.ends_with('\n'));
         let values = lines.map(str::trim_ascii).filter(|value| !value.is_empty());
         values.take(MAX_RECORDS).for_each(|value| sample.add_value(value.as_bytes()));
-        match (sample.len(), is_cut) {
-            (0, true) => {
-                Err(refuse("no record ends in its first 32 MiB; put one value on each line"))
-            }
-            (0, false) => Err(refuse("it has no records; put one value on each line")),
-            _ => Ok(sample),
-        }
+        let problem = match (sample.len(), is_cut) {
+            (0, true) => "no record ends in its first 32 MiB",
+            (0, false) => "it has no records",
+            _ => return Ok(sample),
+        };
+        Err(refuse(&format!("{problem}; put one value on each line")))
     }
 
     fn sales() -> Self {

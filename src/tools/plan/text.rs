@@ -6,11 +6,12 @@ use std::fmt::{Display, Formatter, Result};
 use super::assignment::Assignment;
 use super::capacity::{Limit, TARGET_LOAD, Throughput};
 use super::consuming::MeasuredOn;
+use super::flushing::Batch;
 use super::sample::Origin;
 use super::units::{
     bytes, bytes_per_second, cores, counted, exact, percent, records, seconds, setting,
 };
-use super::{Plan, total};
+use super::{Plan, mean};
 
 const WIDTH: usize = 100;
 
@@ -19,55 +20,55 @@ const LONGEST_LIST: usize = 12;
 
 impl Display for Plan {
     fn fmt(&self, to: &mut Formatter<'_>) -> Result {
-        self.write_premises(to)?;
-        self.write_findings(to)?;
-        self.write_assignments(to)?;
-        self.write_flushing(to)?;
-        self.write_memory(to)?;
-        self.write_capacity(to)?;
-        self.write_needs(to)?;
-        self.write_method(to)
+        let page = &mut Page::default();
+        self.write_premises(page);
+        self.write_findings(page);
+        self.write_assignments(page);
+        self.write_flushing(page);
+        self.write_memory(page);
+        self.write_capacity(page);
+        self.write_needs(page);
+        self.write_method(page);
+        to.write_str(&page.0)
     }
 }
 
 impl Plan {
-    fn write_premises(&self, to: &mut Formatter<'_>) -> Result {
+    fn write_premises(&self, page: &mut Page) {
         let (workload, deployment) = (&self.workload, self.deployment);
         let source = match workload.watched_seconds.filter(|_| !workload.rate_is_given) {
             Some(watched) => format!("watched for {}", seconds(watched)),
             None => "as given".into(),
         };
-        writeln!(
-            to,
+        page.line(format!(
             "{}, {}, {} records/s ({}), {source}",
             counted(workload.topics.len(), "topic"),
             counted(workload.partitions.len(), "partition"),
             records(workload.records_per_second()),
             bytes_per_second(workload.bytes_per_second())
-        )?;
+        ));
         let running = workload
             .group_members
             .map(|members| format!("; the running group has {}", counted(members, "member")));
-        writeln!(
-            to,
+        page.line(format!(
             "{} of {} and {}{}",
             counted(deployment.pods, "pod"),
             counted(deployment.tasks_per_pod, "task"),
             cores(deployment.cores_per_pod),
             running.unwrap_or_default()
-        )
+        ));
     }
 
-    fn write_findings(&self, to: &mut Formatter<'_>) -> Result {
-        writeln!(to, "\nFindings")?;
+    fn write_findings(&self, page: &mut Page) {
+        page.line("\nFindings");
         if self.findings.is_empty() {
-            item(to, "Nothing on sinkd's side should hold this traffic up.")?;
+            page.item("Nothing on sinkd's side should hold this traffic up.");
         }
-        self.findings.iter().try_for_each(|finding| item(to, &finding.text))
+        self.findings.iter().for_each(|finding| page.item(&finding.text));
     }
 
-    fn write_assignments(&self, to: &mut Formatter<'_>) -> Result {
-        writeln!(to, "\nAssignment")?;
+    fn write_assignments(&self, page: &mut Page) {
+        page.line("\nAssignment");
         let rows = self.assignments.iter().map(|assignment| {
             let mark = if assignment.assignor == self.assignor { " (set)" } else { "" };
             [
@@ -82,11 +83,9 @@ impl Plan {
                 },
             ]
         });
-        table(
-            to,
-            ["assignor", "partitions of each task", "idle", "busiest task", "busiest pod", "lag"],
-            rows.collect(),
-        )?;
+        let headings =
+            ["assignor", "partitions of each task", "idle", "busiest task", "busiest pod", "lag"];
+        page.table(headings, rows);
 
         let assignment = self.assignment();
         let mut tasks: Vec<_> = assignment.tasks.iter().collect();
@@ -100,51 +99,39 @@ impl Plan {
                 percent(task.load),
             ]
         });
-        writeln!(to)?;
-        table(
-            to,
-            ["pod", "task", "partitions", "records/s", &format!("load under {}", self.assignor)],
-            rows.collect(),
-        )?;
+        page.line("");
+        let load = format!("load under {}", self.assignor);
+        page.table(["pod", "task", "partitions", "records/s", &load], rows);
         if !assignment.is_exact {
-            writeln!(
-                to,
-                "  Which task gets which partitions depends on the order in which the tasks join."
-            )?;
+            page.line(
+                "  Which task gets which partitions depends on the order in which the tasks join.",
+            );
         }
-        Ok(())
     }
 
-    fn write_flushing(&self, to: &mut Formatter<'_>) -> Result {
+    fn write_flushing(&self, page: &mut Page) {
         let (flushing, workload) = (&self.flushing, &self.workload);
-        writeln!(to, "\nThresholds and lag")?;
+        page.line("\nThresholds and lag");
         // A row for each topic and threshold, with the means over its partitions.
-        let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        let mut groups: BTreeMap<_, Vec<&Batch>> = BTreeMap::new();
         for (partition, batch) in workload.partitions.iter().zip(&flushing.batches) {
             if let Some(batch) = batch {
                 groups.entry((partition.topic, batch.threshold.label())).or_default().push(batch);
             }
         }
         let rows = groups.into_iter().map(|((topic, threshold), batches)| {
-            let mean = |figure: fn(&super::flushing::Batch) -> f64| {
-                total(batches.iter().map(|batch| figure(batch))) / batches.len() as f64
-            };
             [
                 workload.topics[topic].name.clone(),
                 exact(batches.len()),
                 threshold.into(),
-                seconds(mean(|batch| batch.seconds)),
-                records(mean(|batch| batch.records)),
-                bytes(mean(|batch| batch.bytes)),
+                seconds(mean(batches.iter().map(|batch| batch.seconds))),
+                records(mean(batches.iter().map(|batch| batch.records))),
+                bytes(mean(batches.iter().map(|batch| batch.bytes))),
             ]
         });
         if flushing.threshold.is_some() {
-            table(
-                to,
-                ["topic", "partitions", "fires first", "after", "records", "batch"],
-                rows.collect(),
-            )?;
-            writeln!(to)?;
+            page.table(["topic", "partitions", "fires first", "after", "records", "batch"], rows);
+            page.line("");
         }
         let buffered = format!(
             "{} records on average, up to {}; the oldest waits {}",
@@ -152,68 +139,52 @@ impl Plan {
             records(flushing.peak_buffered_records),
             seconds(flushing.longest_wait_seconds)
         );
-        line(to, "In buffers", &buffered)?;
-        line(to, "On their way", &format!("{} records", records(flushing.unconfirmed_records)))?;
-        line(
-            to,
-            "Not yet committed",
-            &format!(
-                "{} records, which only Kafka's own tools count",
-                records(flushing.uncommitted_records)
-            ),
-        )?;
-        workload
-            .current_lag_records
-            .map_or(Ok(()), |lag| line(to, "The group's lag now", &counted(lag as usize, "record")))
+        page.figure("In buffers", buffered);
+        page.figure("On their way", format!("{} records", records(flushing.unconfirmed_records)));
+        let uncommitted = records(flushing.uncommitted_records);
+        let uncommitted = format!("{uncommitted} records, which only Kafka's own tools count");
+        page.figure("Not yet committed", uncommitted);
+        if let Some(lag) = workload.current_lag_records {
+            page.figure("The group's lag now", counted(lag as usize, "record"));
+        }
     }
 
-    fn write_memory(&self, to: &mut Formatter<'_>) -> Result {
+    fn write_memory(&self, page: &mut Page) {
         let memory = &self.memory;
-        writeln!(to, "\nMemory, in the pod that needs most")?;
+        page.line("\nMemory, in the pod that needs most");
         let filling = format!(
             "{}, up to {}; they may take {}",
             bytes(memory.filling_bytes),
             bytes(memory.peak_filling_bytes),
             bytes(memory.filling_limit_bytes)
         );
-        line(to, "Buffers need", &filling)?;
-        line(to, "On their way", &bytes(memory.in_flight_bytes))?;
+        page.figure("Buffers need", filling);
+        page.figure("On their way", bytes(memory.in_flight_bytes));
         let verdict = if memory.is_sufficient { "enough" } else { "too little" };
         let (set, enough) =
             (setting(memory.setting_bytes), setting(memory.sufficient_setting_bytes));
-        line(to, "buffer.memory", &format!("{set} is {verdict}; {enough} would suffice"))
+        page.figure("buffer.memory", format!("{set} is {verdict}; {enough} would suffice"));
     }
 
-    fn write_capacity(&self, to: &mut Formatter<'_>) -> Result {
-        writeln!(to, "\nCapacity, at this machine's speed")?;
-        line(to, "One core", &throughput(self.capacity.per_core))?;
-        line(
-            to,
-            "One task",
-            &format!("{}, with the pod's cores to itself", throughput(self.capacity.per_task)),
-        )
+    fn write_capacity(&self, page: &mut Page) {
+        page.line("\nCapacity, at this machine's speed");
+        page.figure("One core", throughput(self.capacity.per_core));
+        let per_task = throughput(self.capacity.per_task);
+        page.figure("One task", format!("{per_task}, with the pod's cores to itself"));
     }
 
-    fn write_needs(&self, to: &mut Formatter<'_>) -> Result {
+    fn write_needs(&self, page: &mut Page) {
         let (needs, workload) = (&self.needs, &self.workload);
-        let size = format!(
-            "{} of {}, using {} in all",
+        let target = percent(TARGET_LOAD);
+        page.line(format!("\nNeeded, to stay under {target} load with any assignor but range"));
+        page.line(format!(
+            "  {} of {}, using {} in all",
             counted(needs.pods, "pod"),
             counted(needs.tasks_per_pod, "task"),
             cores((needs.cores * TARGET_LOAD * 100.0).ceil() / 100.0)
-        );
-        writeln!(
-            to,
-            "\nNeeded, to stay under {} load with any assignor but range",
-            percent(TARGET_LOAD)
-        )?;
-        writeln!(to, "  {size}")?;
-        let mut topics: Vec<_> = workload
-            .topics
-            .iter()
-            .zip(&self.capacity.per_partition)
-            .zip(&needs.partitions)
-            .collect();
+        ));
+        let topics = workload.topics.iter().zip(&self.capacity.per_partition);
+        let mut topics: Vec<_> = topics.zip(&needs.partitions).collect();
         topics
             .sort_by_key(|((topic, _), needed)| topic.partitions.len() as i128 - **needed as i128);
         let rows = topics.into_iter().map(|((topic, capacity), &needed)| {
@@ -231,68 +202,56 @@ impl Plan {
                 exact(needed),
             ]
         });
-        writeln!(to)?;
-        table(
-            to,
-            ["topic", "one partition carries", "limited by", "partitions", "needed"],
-            rows.collect(),
-        )
+        page.line("");
+        page.table(["topic", "one partition carries", "limited by", "partitions", "needed"], rows);
     }
 
-    fn write_method(&self, to: &mut Formatter<'_>) -> Result {
+    fn write_method(&self, page: &mut Page) {
         let (workload, consuming) = (&self.workload, self.workload.consuming);
-        writeln!(to, "\nHow this was measured")?;
+        page.line("\nHow this was measured");
         let origin = match workload.sample_origin {
             Origin::Topics => "the topics' newest records",
             Origin::File => "the file's records",
             Origin::MadeUp => "made-up RESORT_SALES rows, not your records",
         };
-        item(
-            to,
-            &format!(
-                "The sample is {origin}: {} of them. A value of {} makes a row of {}. MB/s count values.",
-                exact(workload.sampled_records),
-                bytes(workload.mean(|records| records.value_bytes)),
-                bytes(workload.mean(|records| records.row_bytes))
-            ),
-        )?;
+        page.item(&format!(
+            "The sample is {origin}: {} of them. A value of {} makes a row of {}. MB/s \
+             count values.",
+            exact(workload.sampled_records),
+            bytes(workload.mean(|records| records.value_bytes)),
+            bytes(workload.mean(|records| records.row_bytes))
+        ));
         let broker = match consuming.measured_on {
             MeasuredOn::Brokers => "your brokers",
             MeasuredOn::EmbeddedBroker => {
                 "a broker inside this process, without TLS or compression"
             }
         };
-        item(
-            to,
-            &format!(
-                "A record takes {} of CPU to consume (from {broker}), {} to encode and {} to compress. Sending is not timed.",
-                seconds(consuming.fetch_cpu_seconds + consuming.poll_cpu_seconds),
-                seconds(workload.mean(|records| records.encode_cpu_seconds)),
-                seconds(workload.mean(|records| records.compress_cpu_seconds))
-            ),
-        )?;
-        item(
-            to,
-            &format!(
-                "Snowflake's side is not measured, nor is a lake's or the network. The destination is assumed to answer in {} (--latency), and never to throttle.",
-                seconds(self.deployment.assumed_latency_seconds)
-            ),
-        )?;
+        page.item(&format!(
+            "A record takes {} of CPU to consume (from {broker}), {} to encode and {} to \
+             compress. Sending is not timed.",
+            seconds(consuming.fetch_cpu_seconds + consuming.poll_cpu_seconds),
+            seconds(workload.mean(|records| records.encode_cpu_seconds)),
+            seconds(workload.mean(|records| records.compress_cpu_seconds))
+        ));
+        page.item(&format!(
+            "Snowflake's side is not measured, nor is a lake's or the network. The destination is \
+             assumed to answer in {} (--latency), and never to throttle.",
+            seconds(self.deployment.assumed_latency_seconds)
+        ));
         if cfg!(debug_assertions) {
-            item(to, "This is a debug build. A release build is several times faster.")?;
+            page.item("This is a debug build. A release build is several times faster.");
         }
-        let mut shown = workload.caveats.iter().take(LONGEST_LIST);
-        shown.try_for_each(|caveat| item(to, &format!("Note: {caveat}.")))?;
-        write_left_out(to, workload.caveats.len())
+        for caveat in workload.caveats.iter().take(LONGEST_LIST) {
+            page.item(&format!("Note: {caveat}."));
+        }
+        page.note_left_out(workload.caveats.len());
     }
 }
 
 fn throughput(most: Throughput) -> String {
-    format!(
-        "{} records/s ({})",
-        records(most.records_per_second),
-        bytes_per_second(most.bytes_per_second)
-    )
+    let Throughput { records_per_second: rate, bytes_per_second: bytes } = most;
+    format!("{} records/s ({})", records(rate), bytes_per_second(bytes))
 }
 
 /// Such as "6 6 0 0", or for many tasks "3 (40 tasks), 2 (60 tasks)".
@@ -303,51 +262,54 @@ fn partition_counts(assignment: &Assignment) -> String {
     if counts.len() <= LONGEST_LIST {
         counts.iter().map(usize::to_string).collect::<Vec<_>>().join(" ")
     } else if runs.len() <= 3 {
-        runs.iter()
-            .map(|run| format!("{} ({})", run[0], counted(run.len(), "task")))
-            .collect::<Vec<_>>()
-            .join(", ")
+        let describe = |run: &[usize]| format!("{} ({})", run[0], counted(run.len(), "task"));
+        Vec::from_iter(runs.into_iter().map(describe)).join(", ")
     } else {
         format!("from {} to {}", counts[counts.len() - 1], counts[0])
     }
 }
 
-fn line(to: &mut Formatter<'_>, label: &str, value: &str) -> Result {
-    writeln!(to, "  {label:<21}{value}")
-}
+#[derive(Default)]
+struct Page(String);
 
-/// Wraps, but never next to an `=`, so that a setting can be copied.
-fn item(to: &mut Formatter<'_>, text: &str) -> Result {
-    let words: Vec<_> = text.split(' ').collect();
-    let mut column = 3;
-    write!(to, "  -")?;
-    for phrase in words.chunk_by(|a, b| *a == "=" || *b == "=").map(|words| words.join(" ")) {
-        let length = 1 + phrase.chars().count();
-        if column + length > WIDTH && column > 3 {
-            write!(to, "\n   ")?;
-            column = 3;
+impl Page {
+    fn line(&mut self, text: impl Display) {
+        self.0 += &format!("{text}\n");
+    }
+
+    fn figure(&mut self, label: &str, value: String) {
+        self.line(format!("  {label:<21}{value}"));
+    }
+
+    /// Wraps, but never next to an `=`, so that a setting can be copied.
+    fn item(&mut self, text: &str) {
+        let words: Vec<_> = text.split(' ').collect();
+        let mut line = String::from("  -");
+        for phrase in words.chunk_by(|a, b| *a == "=" || *b == "=").map(|words| words.join(" ")) {
+            let column = line.chars().count();
+            if column + 1 + phrase.chars().count() > WIDTH && column > 3 {
+                self.line(std::mem::replace(&mut line, "   ".into()));
+            }
+            line += &format!(" {phrase}");
         }
-        write!(to, " {phrase}")?;
-        column += length;
+        self.line(line);
     }
-    writeln!(to)
-}
 
-fn table<const N: usize>(
-    to: &mut Formatter<'_>,
-    heading: [&str; N],
-    rows: Vec<[String; N]>,
-) -> Result {
-    let count = rows.len();
-    for line in sinkd_util::words::table(heading, rows.into_iter().take(LONGEST_LIST), N).lines() {
-        writeln!(to, "  {line}")?;
+    fn table<const N: usize>(
+        &mut self,
+        headings: [&str; N],
+        rows: impl ExactSizeIterator<Item = [String; N]>,
+    ) {
+        let count = rows.len();
+        for line in sinkd_util::words::table(headings, rows.take(LONGEST_LIST), N).lines() {
+            self.line(format!("  {line}"));
+        }
+        self.note_left_out(count);
     }
-    write_left_out(to, count)
-}
 
-fn write_left_out(to: &mut Formatter<'_>, count: usize) -> Result {
-    match count.saturating_sub(LONGEST_LIST) {
-        0 => Ok(()),
-        more => writeln!(to, "  and {} more, which --json lists", exact(more)),
+    fn note_left_out(&mut self, count: usize) {
+        if count > LONGEST_LIST {
+            self.line(format!("  and {} more, which --json lists", exact(count - LONGEST_LIST)));
+        }
     }
 }

@@ -9,7 +9,7 @@ use sinkd_config::{ConfigError, DestinationKind, Route, Target};
 use super::consuming::Consuming;
 use super::profile::Profile;
 use super::sample::Origin;
-use super::{MAX_PARTITIONS, as_text, total};
+use super::{MAX_PARTITIONS, as_text, mean, total};
 
 /// Traffic per second, over all topics.
 #[derive(Clone, Copy)]
@@ -61,9 +61,10 @@ pub(super) struct Partition {
     pub records_per_second: f64,
 }
 
-impl std::fmt::Display for Partition {
-    fn fmt(&self, to: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(to, "{} partition {}", self.topic_name, self.partition)
+impl Topic {
+    /// How its kind of destination behaves.
+    pub fn delivery(&self) -> &'static sinkd_destinations::Profile {
+        sinkd_destinations::profile(self.destination)
     }
 }
 
@@ -117,8 +118,12 @@ impl Workload {
         self.partitions[partition].records_per_second
     }
 
+    pub(super) fn topic_of(&self, partition: usize) -> &Topic {
+        &self.topics[self.partitions[partition].topic]
+    }
+
     pub(super) fn records(&self, partition: usize) -> &Profile {
-        &self.topics[self.partitions[partition].topic].records
+        &self.topic_of(partition).records
     }
 
     pub(super) fn topic_rate(&self, topic: &Topic) -> f64 {
@@ -141,10 +146,7 @@ impl Workload {
     /// Averages a figure over the topics, weighted by their rates, or equally if no records arrive.
     pub(super) fn mean(&self, figure: impl Fn(&Profile) -> f64) -> f64 {
         match self.records_per_second() {
-            0.0 => {
-                total(self.topics.iter().map(|topic| figure(&topic.records)))
-                    / self.topics.len() as f64
-            }
+            0.0 => mean(self.topics.iter().map(|topic| figure(&topic.records))),
             rate => self.per_second(figure) / rate,
         }
     }
