@@ -33,8 +33,9 @@ const SHAPING: [(&str, bool); 18] = [
 const OWN_FRAMING: &str =
     "sinkd takes a schema's id from a record's prefix or headers; remove it if that is where it is";
 
-/// Settings that choose another schema than the one that a record names.
-const READING: [(&str, &str); 4] = [
+/// Settings that change a record as it is read, or choose a schema that it does not name.
+const READING: [(&str, &str); 5] = [
+    ("rule.executors", "sinkd runs no data rules, such as those that decrypt fields"),
     (
         "context.name.strategy",
         "sinkd finds a context by the topic's subject; remove it, and if need be end the registry's URL in /contexts/.NAME",
@@ -76,58 +77,53 @@ impl Converter {
 
     fn format(&mut self, draft: &mut Draft) -> Option<Format> {
         let class = draft.known(Some(self.class.clone()))?.text;
+        let format = self.format_of(&class, draft);
+        format.map_err(|why| draft.refuse(&self.class.label, format!("{class:?} {why}"))).ok()
+    }
+
+    /// The error says why sinkd has no such format.
+    fn format_of(&mut self, class: &str, draft: &mut Draft) -> Result<Format, &'static str> {
         let is_confluent = class.starts_with("io.confluent.") || !class.contains('.');
-        let why = match short_class(&class) {
-            "SnowflakeJsonConverter" => return Some(Format::Json),
-            "JsonConverter" => return Some(self.json(draft)),
+        match short_class(class) {
+            "SnowflakeJsonConverter" => Ok(Format::Json),
+            "JsonConverter" => Ok(self.json(draft)),
             "StringConverter" => {
                 for key in ["converter.encoding", "deserializer.encoding"] {
                     draft.choice(self.settings.take(key), &["UTF-8", "UTF8"]);
                 }
-                return Some(Format::String);
+                Ok(Format::String)
             }
-            "ByteArrayConverter" => return Some(Format::Bytes),
-            "ShortConverter" => return Some(Format::Int16),
-            "IntegerConverter" => return Some(Format::Int32),
-            "LongConverter" => return Some(Format::Int64),
-            "FloatConverter" => return Some(Format::Float32),
-            "DoubleConverter" => return Some(Format::Float64),
-            "AvroConverter" if self.vendor() == Vendor::Apicurio => return Some(Format::Avro),
-            "AWSKafkaAvroConverter" => return Some(Format::Avro),
-            "ProtobufSchemaConverter" if self.vendor() == Vendor::Glue => {
-                return Some(Format::Protobuf);
-            }
-            "JsonSchemaConverter" if self.vendor() == Vendor::Glue => {
-                return Some(Format::JsonSchema);
-            }
-            "AvroConverter" if is_confluent => return Some(self.shaped(Format::Avro, draft)),
-            "ProtobufConverter" if is_confluent => {
-                return Some(self.shaped(Format::Protobuf, draft));
-            }
-            "JsonSchemaConverter" if is_confluent => {
-                return Some(self.shaped(Format::JsonSchema, draft));
-            }
-            "SnowflakeAvroConverter" => {
+            "ByteArrayConverter" => Ok(Format::Bytes),
+            "ShortConverter" => Ok(Format::Int16),
+            "IntegerConverter" => Ok(Format::Int32),
+            "LongConverter" => Ok(Format::Int64),
+            "FloatConverter" => Ok(Format::Float32),
+            "DoubleConverter" => Ok(Format::Float64),
+            "AvroConverter" if self.vendor() == Vendor::Apicurio => Ok(Format::Avro),
+            "AWSKafkaAvroConverter" => Ok(Format::Avro),
+            "ProtobufSchemaConverter" if self.vendor() == Vendor::Glue => Ok(Format::Protobuf),
+            "JsonSchemaConverter" if self.vendor() == Vendor::Glue => Ok(Format::JsonSchema),
+            "AvroConverter" if is_confluent => Ok(self.shaped(Format::Avro, draft)),
+            "ProtobufConverter" if is_confluent => Ok(self.shaped(Format::Protobuf, draft)),
+            "JsonSchemaConverter" if is_confluent => Ok(self.shaped(Format::JsonSchema, draft)),
+            "SnowflakeAvroConverter" => Err(
                 "renders Avro in a way of its own. With io.confluent.connect.avro.AvroConverter the \
-                 same records are read, but unions, bytes and logical types look different"
-            }
-            "SnowflakeAvroConverterWithoutSchemaRegistry" => {
-                "reads Avro files, each of which can be many rows; sinkd makes one row of a record"
-            }
-            _ => {
+                 same records are read, but unions, bytes and logical types look different",
+            ),
+            "SnowflakeAvroConverterWithoutSchemaRegistry" => Err(
+                "reads Avro files, each of which can be many rows; sinkd makes one row of a record",
+            ),
+            _ => Err(
                 "is not one that sinkd has: JsonConverter, StringConverter, ByteArrayConverter, \
                  those for numbers, SnowflakeJsonConverter, Confluent's and AWS Glue's for Avro, \
-                 Protobuf and JSON Schema, and Apicurio's for Avro"
-            }
-        };
-        draft.refuse(&self.class.label, format!("{class:?} {why}"));
-        None
+                 Protobuf and JSON Schema, and Apicurio's for Avro",
+            ),
+        }
     }
 
     fn json(&mut self, draft: &mut Draft) -> Format {
-        if let Some(schema) = self.settings.take("schema.content") {
-            draft.refuse(&schema.label, "sinkd takes a schema only from the record or a registry");
-        }
+        let why = "sinkd takes a schema only from the record or a registry";
+        draft.forbid(&mut self.settings, "schema.content", why);
         let has_schemas = draft.flag(self.settings.take("schemas.enable")).unwrap_or(true);
         if has_schemas { Format::ConnectJson } else { Format::Json }
     }
@@ -143,16 +139,8 @@ impl Converter {
                 draft.refuse(&switch.label, why);
             }
         }
-        if let Some(rules) = self.settings.take("rule.executors") {
-            draft.refuse(
-                &rules.label,
-                "sinkd runs no data rules, such as those that decrypt fields",
-            );
-        }
         for (key, why) in READING {
-            if let Some(setting) = self.settings.take(key) {
-                draft.refuse(&setting.label, why);
-            }
+            draft.forbid(&mut self.settings, key, why);
         }
         if format == Format::JsonSchema {
             draft.warn(

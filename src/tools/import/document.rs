@@ -52,7 +52,6 @@ impl Section {
     }
 }
 
-#[derive(Clone)]
 pub(super) enum Value {
     Text(String),
     /// A number or a flag, which is quoted only if it is a reference.
@@ -101,7 +100,6 @@ impl Value {
     }
 }
 
-#[derive(Clone)]
 pub(super) struct Entry {
     key: String,
     value: Value,
@@ -114,7 +112,7 @@ impl Entry {
     }
 }
 
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub(super) struct Document(BTreeMap<Section, Vec<Entry>>);
 
 impl Document {
@@ -129,20 +127,15 @@ impl Document {
         entries.push_mut(Entry { key: key.into(), value, comment: String::new() })
     }
 
-    pub fn render(&self) -> String {
+    pub fn render(&self, includes: impl Fn(Section) -> bool) -> String {
         let mut text = String::new();
-        for (section, entries) in &self.0 {
+        for (section, entries) in self.0.iter().filter(|(section, _)| includes(**section)) {
             text += section.header();
             for Entry { key, value, comment: why } in entries {
                 text += &format!("{}{} = {}\n", comment(why), key.to_toml_key(), value.render());
             }
         }
         text
-    }
-
-    pub fn without(mut self, section: Section) -> Self {
-        self.0.remove(&section);
-        self
     }
 }
 

@@ -28,6 +28,13 @@ impl Draft {
         add_once(&mut self.refused, format!("{}: {why}", printable(label)));
     }
 
+    /// Refuses `key` if `keys` has it.
+    pub fn forbid(&mut self, keys: &mut Keys, key: &str, why: &str) {
+        if let Some(setting) = keys.take(key) {
+            self.refuse(&setting.label, why);
+        }
+    }
+
     pub fn ignore(&mut self, setting: &Setting, why: impl Display) {
         add_once(&mut self.ignored, format!("{}: {why}", printable(&setting.label)));
     }

@@ -87,7 +87,7 @@ fn finish(version: Connector, mut draft: Draft) -> Result<Imported, ConfigError>
         "Imported from a Snowflake Kafka Connector ({version}). Stop the connector, run `sinkd check \
          --config` on this file, then start sinkd. docs/guides/migrating.md has the steps and the way back."
     );
-    let mut toml = document::comment(&heading) + "\n" + &draft.document.render();
+    let mut toml = document::comment(&heading) + "\n" + &draft.document.render(|_| true);
     if !remarks.is_empty() {
         toml.push('\n');
         toml.extend(remarks.iter().map(|remark| document::comment(remark)));
@@ -98,6 +98,6 @@ fn finish(version: Connector, mut draft: Draft) -> Result<Imported, ConfigError>
 /// Parses the document as the sink would, but without resolving its references.
 fn try_out(document: &Document) -> Result<Config, ConfigError> {
     // The listener's host would be looked up, and need only be known where the sink runs.
-    Config::parse_unresolved(&document.clone().without(Section::Http).render())
+    Config::parse_unresolved(&document.render(|section| section != Section::Http))
         .map_err(|error| ConfigError(format!("sinkd would refuse the result: {error}")))
 }

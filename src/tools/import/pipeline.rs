@@ -48,10 +48,8 @@ pub(super) fn topics_and_tasks(keys: &mut Keys, draft: &mut Draft) {
         (Some(topics), None) => {
             let list = Vec::from_iter(items(&draft.text(&topics)).map(str::to_owned));
             if list.iter().any(|name| !has_reference(name) && check_topic_name("", name).is_err()) {
-                draft.refuse(
-                    &topics.label,
-                    "a topic's name has only letters, digits, '.', '_' and '-'",
-                );
+                let why = "a topic's name has only letters, digits, '.', '_' and '-'";
+                draft.refuse(&topics.label, why);
             }
             draft.set(Section::Kafka, "topics", Value::List(list));
         }

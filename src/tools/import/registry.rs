@@ -5,7 +5,7 @@ use percent_encoding::percent_decode_str;
 use super::document::Section::{Glue, Registry};
 use super::document::Value;
 use super::draft::{Draft, items, short_class};
-use super::keys::Keys;
+use super::keys::{Keys, Setting};
 use super::providers::split_around_references;
 use super::tls;
 
@@ -35,25 +35,22 @@ pub(super) fn translate(converters: Vec<(Vendor, Keys)>, draft: &mut Draft) {
         // The clients take each of their settings with or without a prefix.
         for prefix in ["schema.registry.", "apicurio.", "registry."] {
             let prefixed = keys.take_under(prefix);
-            draft.ignore_all(
-                keys.overlay(prefixed),
-                &format!("it is also set with {prefix} in front"),
-            );
+            let replaced = keys.overlay(prefixed);
+            draft.ignore_all(replaced, &format!("it is also set with {prefix} in front"));
         }
         (vendor, keys)
     }));
-    if let [(vendor, keys), (other, _)] = &converters[..]
+    if let [(vendor, keys), (other, others)] = &converters[..]
         && (*vendor == Vendor::Glue) == (*other == Vendor::Glue)
     {
-        let keys = keys.clone();
-        for (key, setting) in converters.pop().into_iter().flat_map(|(_, keys)| keys.into_entries())
-        {
+        for (key, setting) in others.clone().into_entries() {
             if keys.get(&key).map_or("", |values| &values.text) != setting.text {
                 let why =
                     "it differs from the value converter's, and sinkd has one registry and login";
                 draft.refuse(&setting.label, why);
             }
         }
+        converters.pop();
     }
     for (vendor, keys) in converters {
         match vendor {
@@ -69,19 +66,17 @@ fn apicurio(mut keys: Keys, draft: &mut Draft) {
     draft.copy(keys.take("auth.username"), Registry, "user");
     draft.copy_secret(keys.take("auth.password"), Registry, "password");
     let chosen = draft.choice(keys.take("use-id"), &["globalId", "contentId"]);
+    let is_legacy = |handler: Setting| short_class(&handler.text) == "Legacy4ByteIdHandler";
     // Serializers that write four-byte ids wrote global ids by default until Apicurio 3.
     let is_short = draft.flag(keys.take("as-confluent")) == Some(true)
-        || keys
-            .take("id-handler")
-            .is_some_and(|it| short_class(&it.text) == "Legacy4ByteIdHandler");
+        || keys.take("id-handler").is_some_and(is_legacy);
     match chosen {
         Some("contentId") => _ = draft.set(Registry, "apicurio_id", "content"),
         _ if chosen.is_some() || is_short => _ = draft.set(Registry, "apicurio_id", "global"),
         _ => {}
     }
-    for (_, setting) in
-        keys.take_if(|key| key.starts_with("auth.") || key.contains("ssl.")).into_entries()
-    {
+    let login = keys.take_if(|key| key.starts_with("auth.") || key.contains("ssl."));
+    for (_, setting) in login.into_entries() {
         draft.refuse(&setting.label, "give the login and certificates in [registry] instead; OAuth needs registry.token_file");
     }
     if let Some(encoding) =
@@ -127,9 +122,7 @@ fn confluent(mut keys: Keys, draft: &mut Draft) {
     tls::for_registry(keys.take_under("ssl."), draft);
     draft.copy(keys.take("bearer.auth.logical.cluster"), Registry, "logical_cluster");
     draft.copy(keys.take("bearer.auth.identity.pool.id"), Registry, "identity_pool_id");
-    if let Some(setting) = keys.take("proxy.host") {
-        draft.refuse(&setting.label, "[registry] has no such setting");
-    }
+    draft.forbid(&mut keys, "proxy.host", "[registry] has no such setting");
     draft.ignore_all(keys, "the login to the registry does not use it");
 }
 

@@ -101,10 +101,8 @@ fn table_type(keys: &mut Keys, draft: &mut Draft) {
         draft.refuse(&options.label, "it needs snowflake.autocreate.table.type=iceberg");
     }
     if let Some(pads) = pads {
-        draft.ignore(
-            &pads,
-            "for tables with a typed RECORD_METADATA, set table_type = \"iceberg-v2\"",
-        );
+        let advice = "for tables with a typed RECORD_METADATA, set table_type = \"iceberg-v2\"";
+        draft.ignore(&pads, advice);
     }
     if kind == Some("none") {
         draft.set(Snowflake, "create_tables", false);

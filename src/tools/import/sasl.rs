@@ -33,6 +33,7 @@ const HARMLESS: [&str; 7] = [
 ];
 
 /// The JAAS options that are yet to be dealt with.
+#[derive(Default)]
 struct Options {
     label: String,
     values: BTreeMap<String, String>,
@@ -86,10 +87,7 @@ pub(super) fn translate(mut keys: Keys, draft: &mut Draft) {
 
 /// The JAAS line's options. There are none if the line is missing, or is a single reference.
 fn read_options(keys: &mut Keys, draft: &mut Draft) -> Options {
-    let line = keys.take("jaas.config");
-    let Some(line) = line else {
-        return Options { label: String::new(), values: BTreeMap::new() };
-    };
+    let Some(line) = keys.take("jaas.config") else { return Options::default() };
     let values = if is_one_reference(&line.text) {
         draft.ignore(&line, "the whole line is one reference, and sinkd needs its options apart");
         BTreeMap::new()
@@ -166,10 +164,8 @@ fn oauth(keys: &mut Keys, options: &mut Options, draft: &mut Draft) {
     });
     for (_, setting) in other_grant.into_entries() {
         if short_class(&setting.text) != "ClientCredentialsJwtRetriever" {
-            draft.refuse(
-                &setting.label,
-                "sinkd has only the client-credentials grant, or a token file",
-            );
+            let why = "sinkd has only the client-credentials grant, or a token file";
+            draft.refuse(&setting.label, why);
         }
     }
 }

@@ -50,11 +50,8 @@ pub(super) fn translate(mut keys: Keys, draft: &mut Draft) {
         Some(brokers) => {
             let brokers = draft.text(&brokers);
             let address = |broker: &str| broker.rsplit("://").next().unwrap_or(broker).to_owned();
-            draft.set(
-                Section::Kafka,
-                "brokers",
-                Value::List(items(&brokers).map(address).collect()),
-            );
+            let addresses = Value::List(items(&brokers).map(address).collect());
+            draft.set(Section::Kafka, "brokers", addresses);
         }
         None => draft.ask(
             Section::Kafka,

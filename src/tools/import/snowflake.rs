@@ -46,10 +46,8 @@ fn address(written: &Setting, overrides: Option<Setting>, draft: &mut Draft) {
     let overrides = draft.known(overrides);
     for entry in overrides.iter().flat_map(|map| items(&map.text)) {
         let (key, value) = entry.split_once(':').unwrap_or((entry, ""));
-        match ["scheme", "host", "port"]
-            .iter()
-            .position(|part| key.trim().eq_ignore_ascii_case(part))
-        {
+        let is_key = |part| key.trim().eq_ignore_ascii_case(part);
+        match ["scheme", "host", "port"].into_iter().position(is_key) {
             Some(part) => parts[part] = Some(value.trim().to_lowercase()),
             None => others += 1,
         }

@@ -76,14 +76,14 @@ fn parse(map: &str) -> Result<Vec<Mapping>, usize> {
 }
 
 fn parse_before_v4(map: &str) -> Result<Vec<Mapping>, usize> {
-    let mapping = |(entry, number): (&str, usize)| match Vec::from_iter(
-        entry.split(':').map(str::trim),
-    )[..]
-    {
-        [topic, table] if !topic.is_empty() && !table.is_empty() && !table.contains('"') => {
-            Ok(Mapping { topic: topic.into(), table: table.into(), is_quoted: false })
+    let mapping = |(entry, number): (&str, usize)| {
+        let parts = Vec::from_iter(entry.split(':').map(str::trim));
+        match parts[..] {
+            [topic, table] if !topic.is_empty() && !table.is_empty() && !table.contains('"') => {
+                Ok(Mapping { topic: topic.into(), table: table.into(), is_quoted: false })
+            }
+            _ => Err(number),
         }
-        _ => Err(number),
     };
     items(map).zip(1..).map(mapping).collect()
 }

@@ -116,15 +116,11 @@ pub(super) fn for_registry(mut keys: Keys, draft: &mut Draft) {
         }
     }
     for key in ["truststore.certificates", "keystore.certificate.chain", "keystore.key"] {
-        if let Some(inline) = keys.take(key) {
-            draft.refuse(&inline.label, "save it in a file, and name that as a store of type PEM");
-        }
+        draft.forbid(&mut keys, key, "save it in a file, and name that as a store of type PEM");
     }
     if let Some(setting) = skips_host_check(&mut keys, draft) {
-        draft.refuse(
-            &setting.label,
-            "sinkd always compares the registry's name with its certificate",
-        );
+        let why = "sinkd always compares the registry's name with its certificate";
+        draft.refuse(&setting.label, why);
     }
     leave(keys, draft);
 }
@@ -136,13 +132,10 @@ fn skips_host_check(keys: &mut Keys, draft: &mut Draft) -> Option<Setting> {
 }
 
 fn leave(mut keys: Keys, draft: &mut Draft) {
-    if let Some(engine) = keys.take("engine.factory.class") {
-        draft.refuse(&engine.label, "sinkd runs no Java; give its certificates and key as PEM");
-    }
-    draft.ignore_all(
-        keys.take_if(|key| key.ends_with("password")),
-        "there is nothing that it opens",
-    );
+    let why = "sinkd runs no Java; give its certificates and key as PEM";
+    draft.forbid(&mut keys, "engine.factory.class", why);
+    let passwords = keys.take_if(|key| key.ends_with("password"));
+    draft.ignore_all(passwords, "there is nothing that it opens");
     draft.ignore_all(keys, "sinkd negotiates TLS with its own defaults");
 }
 
