@@ -14,6 +14,7 @@ use sinkd_config::Config;
 use sinkd_emulator::{Emulator, Options};
 use sinkd_kafka::EmbeddedBroker;
 use sinkd_snowflake::Client;
+use tempfile::TempDir;
 
 use crate::daemon::Daemon;
 pub(crate) use serve::serve;
@@ -23,13 +24,8 @@ const TABLE: &str = "SC_DB.SC_SCHEMA.RESORT_SALES";
 const PARTITIONS: usize = 12;
 
 pub(crate) async fn run(records: u64) -> anyhow::Result<()> {
-    let folder = tempfile::tempdir().context("cannot make a temporary folder; set TMPDIR")?;
-    let listen = (Ipv4Addr::LOCALHOST, 0).into();
-    let emulator =
-        Emulator::start(Options { listen, data: folder.path().into(), ..Options::default() })
-            .await?;
-    let broker = Arc::new(EmbeddedBroker::start(TOPIC, PARTITIONS as i32)?);
-    let config = settings(&broker, &emulator, folder.path())?;
+    let folder = temporary_folder()?;
+    let (emulator, broker, config) = start(folder.path(), false).await?;
     let snowflake = Client::new(config.snowflake.as_ref().context("the demo has no [snowflake]")?)?;
     let mut out = std::io::stdout();
     writeln!(
@@ -52,12 +48,8 @@ pub(crate) async fn run(records: u64) -> anyhow::Result<()> {
     for row in snowflake.execute(&revenue).await?.data {
         let amount: f64 = cell(&row, 2)?;
         let dollars = format!("${}", indicatif::HumanCount(amount.round() as u64));
-        writeln!(
-            out,
-            "  {:<20} {:>8} sales {dollars:>14}",
-            cell::<String>(&row, 0)?,
-            cell::<u64>(&row, 1)?
-        )?;
+        let (resort, sales): (String, u64) = (cell(&row, 0)?, cell(&row, 1)?);
+        writeln!(out, "  {resort:<20} {sales:>8} sales {dollars:>14}")?;
     }
 
     // The ids are consecutive and of one width, so the distinct ones in range are those produced.
@@ -67,12 +59,8 @@ pub(crate) async fn run(records: u64) -> anyhow::Result<()> {
     let row = snowflake.execute(&census).await?.data.pop().context("the count returned no row")?;
     let (rows, landed): (u64, u64) = (cell(&row, 0)?, cell(&row, 1)?);
     emulator.stop().await;
-    let missing = records.saturating_sub(landed);
-    writeln!(
-        out,
-        "produced {records}, landed {landed}, missing {missing}, duplicated {}",
-        rows - landed
-    )?;
+    let (missing, extra) = (records.saturating_sub(landed), rows - landed);
+    writeln!(out, "produced {records}, landed {landed}, missing {missing}, duplicated {extra}")?;
     ensure!(missing == 0, "{missing} records did not reach the table");
     Ok(())
 }
@@ -83,8 +71,19 @@ fn cell<T: std::str::FromStr>(row: &[Option<String>], index: usize) -> anyhow::R
         .context("the query returned an unexpected value")
 }
 
-/// Takes nothing from the environment, which may point at real systems.
-fn settings(broker: &EmbeddedBroker, emulator: &Emulator, folder: &Path) -> anyhow::Result<Config> {
+fn temporary_folder() -> anyhow::Result<TempDir> {
+    tempfile::tempdir().context("cannot make a temporary folder; set TMPDIR")
+}
+
+/// Starts the emulator and the broker, and returns the settings for a sink between them. The
+/// settings take nothing from the environment, which may point at real systems.
+async fn start(
+    folder: &Path,
+    discard: bool,
+) -> anyhow::Result<(Emulator, Arc<EmbeddedBroker>, Config)> {
+    let (listen, data) = ((Ipv4Addr::LOCALHOST, 0).into(), folder.into());
+    let emulator = Emulator::start(Options { listen, data, discard, ..Options::default() }).await?;
+    let broker = Arc::new(EmbeddedBroker::start(TOPIC, PARTITIONS as i32)?);
     let text = format!(
         r#"
         name = "demo"
@@ -104,5 +103,6 @@ fn settings(broker: &EmbeddedBroker, emulator: &Emulator, folder: &Path) -> anyh
         // A JSON string is also a TOML string.
         serde_json::Value::from(emulator.private_key_file().to_string_lossy())
     );
-    Ok(Config::parse(&text, folder, &Default::default(), &mut Vec::new())?)
+    let config = Config::parse(&text, folder, &Default::default(), &mut Vec::new())?;
+    Ok((emulator, broker, config))
 }

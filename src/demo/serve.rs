@@ -1,17 +1,15 @@
 //! The demo that goes on until it is stopped, so that there is a status page to look at.
 
 use std::io::Write;
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
-use anyhow::Context;
-use sinkd_emulator::{Emulator, Options};
 use sinkd_kafka::EmbeddedBroker;
 use sinkd_pipeline::observe::Status;
 use sinkd_sales::Sales;
 
 use super::traffic::{WINDOW, durable_offsets};
-use super::{PARTITIONS, TOPIC, settings};
+use super::{PARTITIONS, TOPIC, start, temporary_folder};
 use crate::daemon::Daemon;
 
 const STEP: Duration = Duration::from_millis(50);
@@ -26,17 +24,9 @@ pub(crate) async fn serve(
     listen: SocketAddr,
     stop: impl Future<Output = ()>,
 ) -> anyhow::Result<()> {
-    let folder = tempfile::tempdir().context("cannot make a temporary folder; set TMPDIR")?;
-    let emulator = Emulator::start(Options {
-        listen: (Ipv4Addr::LOCALHOST, 0).into(),
-        data: folder.path().into(),
-        // Keeping the rows would fill the disk.
-        discard: true,
-        ..Options::default()
-    })
-    .await?;
-    let broker = EmbeddedBroker::start(TOPIC, PARTITIONS as i32)?;
-    let mut config = settings(&broker, &emulator, folder.path())?;
+    let folder = temporary_folder()?;
+    // The rows are discarded, as keeping them would fill the disk.
+    let (emulator, broker, mut config) = start(folder.path(), true).await?;
     (config.listen, config.kafka.tasks) = (listen, 3);
     // A rebalance on the embedded broker takes a whole session timeout, so shorten that.
     for (property, ms) in [("session.timeout.ms", "5000"), ("heartbeat.interval.ms", "500")] {

@@ -67,13 +67,8 @@ impl Progress {
     fn new(records: u64) -> anyhow::Result<Self> {
         let style =
             ProgressStyle::with_template("{bar:30.cyan/blue} {human_pos} acknowledged, {msg}")?;
-        let now = Instant::now();
-        Ok(Self {
-            bar: ProgressBar::new(records).with_style(style),
-            acknowledged: 0,
-            moved: now,
-            printed: now,
-        })
+        let (bar, now) = (ProgressBar::new(records).with_style(style), Instant::now());
+        Ok(Self { bar, acknowledged: 0, moved: now, printed: now })
     }
 
     fn show(&mut self, produced: u64, acknowledged: u64) {

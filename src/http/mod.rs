@@ -44,17 +44,14 @@ fn verdict(result: Result<(), String>) -> (StatusCode, String) {
 
 pub(crate) async fn serve(listener: TcpListener, pipeline: Handle) -> Infallible {
     let prometheus = [(header::CONTENT_TYPE, "text/plain; version=0.0.4")];
+    let metrics =
+        async move |State(it): Observed| (prometheus, render_metrics(&it, lines_dropped()));
     let routes = Router::new()
         .route("/healthz", get(async |State(it): Observed| verdict(it.status.health())))
         .route("/readyz", get(async |State(it): Observed| verdict(it.status.readiness())))
         .route("/status", get(async |State(it): Observed| Json(it.report())))
         .route("/history", get(async |State(it): Observed| Json(it.history())))
-        .route(
-            "/metrics",
-            get(async move |State(it): Observed| {
-                (prometheus, render_metrics(&it, lines_dropped()))
-            }),
-        )
+        .route("/metrics", get(metrics))
         .with_state(pipeline.observer.clone())
         .merge(connect::routes(pipeline))
         .fallback(async || {

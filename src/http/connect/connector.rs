@@ -16,7 +16,7 @@ const PARTITIONS_IN_TRACE: usize = 20;
 pub(super) type Settings = BTreeMap<String, String>;
 
 pub(super) struct Connector {
-    pipeline: Handle,
+    pub pipeline: Handle,
     worker_id: String,
     /// The settings, with secrets redacted.
     pub config: Settings,

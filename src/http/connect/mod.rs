@@ -25,7 +25,6 @@ use offsets::Offsets;
 use refusal::Refusal;
 
 struct Api {
-    pipeline: Handle,
     connector: Connector,
     offsets: Offsets,
 }
@@ -37,11 +36,8 @@ pub(crate) fn routes(pipeline: Handle) -> Router {
     let paths =
         roots.iter().flat_map(|root| ["", "/", "/{*rest}"].map(|end| format!("{root}{end}")));
     let router = paths.fold(Router::new(), |router, path| router.route(&path, any(answer)));
-    router.route("/", any(answer)).with_state(Arc::new(Api {
-        connector: Connector::new(pipeline.clone()),
-        offsets: Offsets::new(pipeline.clone()),
-        pipeline,
-    }))
+    let api = Api { connector: Connector::new(pipeline), offsets: Offsets::default() };
+    router.route("/", any(answer)).with_state(Arc::new(api))
 }
 
 async fn answer(
@@ -57,7 +53,9 @@ async fn answer(
         .map_err(|_| Refusal::new(StatusCode::BAD_REQUEST, "The path is not UTF-8 once decoded"))?;
     let path: Vec<&str> = segments.iter().map(|segment| &**segment).collect();
     let reply = match (method, path.as_slice()) {
-        (Method::GET | Method::HEAD, ["health"]) => return Ok(worker::health(&api.pipeline)),
+        (Method::GET | Method::HEAD, ["health"]) => {
+            return Ok(worker::health(&api.connector.pipeline));
+        }
         (Method::GET | Method::HEAD, path) if !refusal::is_action(path) => {
             api.read(path, uri.query().unwrap_or_default()).await?
         }
@@ -74,11 +72,11 @@ async fn answer(
 impl Api {
     /// The errors are worded as Connect's are.
     async fn read(&self, path: &[&str], query: &str) -> Result<Value, Refusal> {
-        let connector = &self.connector;
+        let (connector, pipeline) = (&self.connector, &self.connector.pipeline);
         let is_ours = |name: &str| name == connector.name();
         let unknown_path = || Refusal::not_found("HTTP 404 Not Found");
         Ok(match *path {
-            [] => worker::describe(&self.pipeline),
+            [] => worker::describe(pipeline),
             ["admin", "loggers"] => json!({"root": worker::log_level()}),
             ["admin", "loggers", "root"] => worker::log_level(),
             ["admin", "loggers", name] => {
@@ -92,7 +90,7 @@ impl Api {
             ["connectors", name] if is_ours(name) => connector.info(),
             ["connectors", name, "config"] if is_ours(name) => json!(connector.config),
             ["connectors", name, "tasks"] if is_ours(name) => connector.tasks(),
-            ["connectors", name, "offsets"] if is_ours(name) => self.offsets.read().await?,
+            ["connectors", name, "offsets"] if is_ours(name) => self.offsets.read(pipeline).await?,
             ["connectors", name] | ["connectors", name, "config" | "tasks" | "offsets"] => {
                 return Err(Refusal::not_found(format!("Connector {name} not found")));
             }

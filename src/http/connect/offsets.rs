@@ -16,18 +16,14 @@ const PATIENCE: Duration = Duration::from_secs(5);
 /// Empty until Kafka has answered, or the call has failed.
 type LookUp = watch::Receiver<Option<Result<Value, String>>>;
 
+#[derive(Default)]
 pub(super) struct Offsets {
-    pipeline: Handle,
     latest: Mutex<Option<LookUp>>,
 }
 
 impl Offsets {
-    pub fn new(pipeline: Handle) -> Self {
-        Self { pipeline, latest: Mutex::default() }
-    }
-
-    pub async fn read(&self) -> Result<Value, Refusal> {
-        let mut look_up = self.join_or_start();
+    pub async fn read(&self, pipeline: &Handle) -> Result<Value, Refusal> {
+        let mut look_up = self.join_or_start(pipeline);
         let _ = tokio::time::timeout(PATIENCE, look_up.wait_for(Option::is_some)).await;
         let answer = look_up.borrow().clone();
         answer.unwrap_or_else(|| Err(format!("no answer in {PATIENCE:?}"))).map_err(|cause| {
@@ -38,12 +34,12 @@ impl Offsets {
 
     /// Joins the look-up in progress, or starts one. A call can't be cancelled, so while Kafka is
     /// down each request would otherwise leave a blocked thread.
-    fn join_or_start(&self) -> LookUp {
+    fn join_or_start(&self, pipeline: &Handle) -> LookUp {
         let mut latest = self.latest.lock();
         if let Some(under_way) = latest.as_ref().filter(|look_up| look_up.borrow().is_none()) {
             return under_way.clone();
         }
-        let ((answer, look_up), pipeline) = (watch::channel(None), self.pipeline.clone());
+        let ((answer, look_up), pipeline) = (watch::channel(None), pipeline.clone());
         tokio::task::spawn_blocking(move || answer.send_replace(Some(committed(&pipeline))));
         latest.insert(look_up).clone()
     }

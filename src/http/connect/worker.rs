@@ -20,16 +20,13 @@ pub(super) fn describe(pipeline: &Handle) -> Value {
 }
 
 pub(super) fn health(pipeline: &Handle) -> Response {
-    let (code, status, message) =
-        if pipeline.observer.status.all_joined() && pipeline.observer.status.health().is_ok() {
-            (StatusCode::OK, "healthy", "Every task is in the consumer group.")
-        } else {
-            (
-                StatusCode::SERVICE_UNAVAILABLE,
-                "starting",
-                "Not every task is in the group; see /status.",
-            )
-        };
+    let observed = &pipeline.observer.status;
+    let (code, status, message) = if observed.all_joined() && observed.health().is_ok() {
+        (StatusCode::OK, "healthy", "Every task is in the consumer group.")
+    } else {
+        let message = "Not every task is in the group; see /status.";
+        (StatusCode::SERVICE_UNAVAILABLE, "starting", message)
+    };
     (code, Json(json!({"status": status, "message": message}))).into_response()
 }
 
