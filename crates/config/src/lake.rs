@@ -16,14 +16,18 @@ use super::{ConfigError, document, require, values};
 /// A file goes up in one request, and S3 takes up to 5 GB in one.
 const MAX_FILE_BYTES: usize = 4096 * MIB;
 
-#[derive(Deserialize)]
+const BAD_URL: &str = "destination = \"lake\" needs lake.url, as \"s3://bucket/folder\" or \
+    \"file:///absolute/folder\", with no login, port or query. For a store other than AWS's, \
+    set lake.endpoint too";
+
+#[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct Section {
     url: Option<String>,
     #[serde(deserialize_with = "values::size")]
-    file_size: usize,
+    file_size: Option<usize>,
     #[serde(deserialize_with = "values::duration")]
-    file_time: Duration,
+    file_time: Option<Duration>,
     region: Option<String>,
     endpoint: Option<String>,
     access_key_id: Option<String>,
@@ -32,27 +36,9 @@ pub(super) struct Section {
     #[serde(deserialize_with = "values::flag")]
     allow_plaintext: bool,
     #[serde(deserialize_with = "values::flag")]
-    checksum: bool,
+    checksum: Option<bool>,
     #[serde(deserialize_with = "values::duration")]
-    request_timeout: Duration,
-}
-
-impl Default for Section {
-    fn default() -> Self {
-        Self {
-            url: None,
-            file_size: 128 * MIB,
-            file_time: Duration::from_secs(300),
-            region: None,
-            endpoint: None,
-            access_key_id: None,
-            secret_access_key: None,
-            ca_file: None,
-            allow_plaintext: false,
-            checksum: true,
-            request_timeout: Duration::from_secs(300),
-        }
-    }
+    request_timeout: Option<Duration>,
 }
 
 #[derive(Clone)]
@@ -89,23 +75,22 @@ pub struct Bucket {
 
 impl Lake {
     pub(super) fn new(section: Section, folder: &Path) -> Result<Self, ConfigError> {
-        let (file_size, file_time) = (section.file_size, section.file_time);
+        let file_size = section.file_size.unwrap_or(128 * MIB);
+        let file_time = section.file_time.unwrap_or(Duration::from_secs(300));
         require!(file_size <= MAX_FILE_BYTES, "lake.file_size can be at most \"4GiB\"");
         let url = section.url.as_deref().and_then(|written| Url::parse(written.trim()).ok());
         let url = url.filter(|url| {
             (url.username(), url.password(), url.port()) == ("", None, None)
                 && (url.query(), url.fragment()) == (None, None)
         });
-        let url = url.ok_or_else(bad_url)?;
+        let url = url.ok_or(BAD_URL)?;
         let place = match url.scheme() {
             "file" if section.endpoint.is_some() => {
-                return Err(ConfigError(
-                    "lake.endpoint is for an s3:// lake.url; remove one".into(),
-                ));
+                return Err("lake.endpoint is for an s3:// lake.url; remove one".into());
             }
-            "file" => Place::Folder(url.to_file_path().map_err(|()| bad_url())?),
+            "file" => Place::Folder(url.to_file_path().map_err(|()| BAD_URL)?),
             "s3" => Place::S3(Bucket::new(&url, section, folder)?.into()),
-            _ => return Err(bad_url()),
+            _ => return Err(BAD_URL.into()),
         };
         let url = match &place {
             Place::Folder(path) => format!("file://{}", path.display()),
@@ -116,22 +101,13 @@ impl Lake {
     }
 }
 
-fn bad_url() -> ConfigError {
-    ConfigError(
-        "destination = \"lake\" needs lake.url, as \"s3://bucket/folder\" or \
-         \"file:///absolute/folder\", with no login, port or query. For a store other than AWS's, \
-         set lake.endpoint too"
-            .into(),
-    )
-}
-
 impl Bucket {
     fn new(url: &Url, section: Section, folder: &Path) -> Result<Self, ConfigError> {
         let is_name = |text: &&str| {
             !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c))
         };
-        let name = url.host_str().filter(is_name).ok_or_else(bad_url)?;
-        let path = percent_decode_str(url.path()).decode_utf8().map_err(|_| bad_url())?;
+        let name = url.host_str().filter(is_name).ok_or(BAD_URL)?;
+        let path = percent_decode_str(url.path()).decode_utf8().map_err(|_| BAD_URL)?;
         let folders: Vec<_> = path.split('/').filter(|part| !part.is_empty()).collect();
         let region = section.region.map(|region| region.trim().to_lowercase());
         require!(
@@ -139,13 +115,10 @@ impl Bucket {
             "lake.region must be a region's name, such as \"eu-west-1\""
         );
         let endpoint = section.endpoint.map(|written| {
-            with_scheme(&written).filter(is_bare_host).ok_or_else(|| {
-                ConfigError(
-                    "lake.endpoint must be a host with no path or login, such as \
-                     \"https://minio.example.com:9000\""
-                        .into(),
-                )
-            })
+            with_scheme(&written).filter(is_bare_host).ok_or(
+                "lake.endpoint must be a host with no path or login, such as \
+                 \"https://minio.example.com:9000\"",
+            )
         });
         let endpoint = endpoint.transpose()?;
         require!(
@@ -167,8 +140,8 @@ impl Bucket {
             endpoint,
             keys: section.access_key_id.zip(section.secret_access_key),
             ca_file: section.ca_file.map(|path| document::locate(folder, &path)),
-            checksum: section.checksum,
-            request_timeout: section.request_timeout,
+            checksum: section.checksum.unwrap_or(true),
+            request_timeout: section.request_timeout.unwrap_or(Duration::from_secs(300)),
         })
     }
 }

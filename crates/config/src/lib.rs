@@ -1,10 +1,8 @@
 //! Typed settings, read from `sink.toml` and the environment. Nothing here runs anything.
 
-mod access;
 mod column;
 pub mod document;
 pub mod kafka;
-mod kafka_only;
 pub mod lake;
 mod name;
 mod partial;
@@ -16,8 +14,6 @@ mod row;
 mod rules;
 mod shares;
 pub mod snowflake;
-mod snowflake_names;
-mod snowflake_only;
 pub mod takeover;
 #[cfg(any(test, feature = "testing"))]
 pub mod testing;
@@ -34,12 +30,11 @@ use std::time::Duration;
 use serde::Deserialize;
 use sinkd_util::MIB;
 
-pub use access::Access;
 pub use column::{CONTENT_COLUMN, Column, ColumnType, METADATA_COLUMN};
 pub use kafka::{Assignor, Kafka, MAX_TASKS, Start, check_topic_name};
-pub use kafka_only::KafkaOnly;
 pub use lake::Lake;
 pub use name::{Name, Object};
+pub use partial::{Access, KafkaOnly, SnowflakeNames, SnowflakeOnly};
 pub use properties::parse_properties;
 pub use registry::Registry;
 pub use route::{DestinationKind, Reach, Route, Routes, Target};
@@ -49,8 +44,6 @@ pub use row::{
 };
 pub use shares::Shares;
 pub use snowflake::{Login, Snowflake};
-pub use snowflake_names::SnowflakeNames;
-pub use snowflake_only::SnowflakeOnly;
 pub use takeover::Takeover;
 pub use transform::Transform;
 use values::choices;
@@ -59,6 +52,12 @@ use values::choices;
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct ConfigError(pub String);
+
+impl From<&str> for ConfigError {
+    fn from(message: &str) -> Self {
+        Self(message.into())
+    }
+}
 
 /// Returns a [`ConfigError`] unless the condition holds.
 macro_rules! require {
@@ -149,8 +148,12 @@ impl Config {
         let mut file: File = document::interpret(written, folder, environment, unknown_keys)?;
         let name = pipeline_name(&file.name)?;
         file.kafka.finish(&name, folder)?;
-        file.buffer.validate()?;
-        file.named.validate()?;
+        require!(
+            file.buffer.memory >= 16 * MIB,
+            "buffer.memory is {} bytes, but it covers the whole process; give it at least \"16MiB\"",
+            file.buffer.memory
+        );
+        require!(file.named.parallel_opens <= 1000, "named.parallel_opens can be at most 1000");
         file.errors.validate(&file.kafka)?;
         let mut routes = Routes::new(file.defaults, file.route, file.snowflake.as_ref())?;
         let used = routes.destinations(&file.kafka);
@@ -253,17 +256,6 @@ impl Default for Buffer {
     }
 }
 
-impl Buffer {
-    fn validate(&self) -> Result<(), ConfigError> {
-        require!(
-            self.memory >= 16 * MIB,
-            "buffer.memory is {} bytes, but it covers the whole process; give it at least \"16MiB\"",
-            self.memory
-        );
-        Ok(())
-    }
-}
-
 choices! {
     /// What to do about a risk that only a person can accept.
     enum Caution { Hold, Continue }
@@ -293,13 +285,6 @@ impl Default for Named {
             stall_timeout: Duration::from_secs(120),
             on_missing_token: Caution::Continue,
         }
-    }
-}
-
-impl Named {
-    fn validate(&self) -> Result<(), ConfigError> {
-        require!(self.parallel_opens <= 1000, "named.parallel_opens can be at most 1000");
-        Ok(())
     }
 }
 

@@ -24,7 +24,7 @@ pub struct Glue {
     pub role_arn: Option<String>,
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct Section {
     #[serde(deserialize_with = "values::list")]
@@ -38,35 +38,13 @@ pub(super) struct Section {
     key_file: Option<String>,
     key_passphrase: Option<SecretString>,
     #[serde(deserialize_with = "values::duration")]
-    timeout: Duration,
+    timeout: Option<Duration>,
     logical_cluster: Option<String>,
     identity_pool_id: Option<String>,
     #[serde(deserialize_with = "values::flag")]
     accept_ciphertext: bool,
     apicurio_id: Option<ApicurioId>,
     glue: Option<Glue>,
-}
-
-impl Default for Section {
-    fn default() -> Self {
-        Self {
-            url: Vec::new(),
-            user: None,
-            password: None,
-            token: None,
-            token_file: None,
-            ca_file: None,
-            cert_file: None,
-            key_file: None,
-            key_passphrase: None,
-            timeout: Duration::from_secs(10),
-            logical_cluster: None,
-            identity_pool_id: None,
-            accept_ciphertext: false,
-            apicurio_id: None,
-            glue: None,
-        }
-    }
 }
 
 #[derive(Clone)]
@@ -154,16 +132,15 @@ impl Registry {
             cert_file,
             passphrase: section.key_passphrase,
         });
-        let Section { timeout, accept_ciphertext, apicurio_id, glue, .. } = section;
         Ok(Self {
             servers,
             ca_file,
             identity,
-            timeout,
+            timeout: section.timeout.unwrap_or(Duration::from_secs(10)),
             headers,
-            accept_ciphertext,
-            apicurio_id,
-            glue,
+            accept_ciphertext: section.accept_ciphertext,
+            apicurio_id: section.apicurio_id,
+            glue: section.glue,
         })
     }
 }
@@ -186,32 +163,25 @@ fn login(section: &Section, token_file: Option<PathBuf>) -> Result<Option<Login>
         }
         (None, None, Some(token), None) => Ok(Some(Login::Token(token.clone()))),
         (None, None, None, Some(path)) => Ok(Some(Login::TokenFile(path))),
-        (Some(_), None, None, None) => Err(ConfigError(
-            "registry.user has no password; set both registry.user and password".into(),
-        )),
-        (_, _, None, None) => Err(ConfigError("set both registry.user and password".into())),
-        _ => Err(ConfigError(
-            "set only one of registry.user with password, token and token_file".into(),
-        )),
+        (Some(_), None, None, None) => {
+            Err("registry.user has no password; set both registry.user and password".into())
+        }
+        (_, _, None, None) => Err("set both registry.user and password".into()),
+        _ => Err("set only one of registry.user with password, token and token_file".into()),
     }
 }
 
 /// Errors never quote `written`, which may hold a login.
 fn server(written: &str, login: Option<&Login>) -> Result<Server, ConfigError> {
-    let unusable = || {
-        ConfigError(
-            "each registry.url must be like \"https://host:8081\", with an optional path and no \
-             query; in a login there, write any of / ? # , as %2F %3F %23 %2C"
-                .into(),
-        )
-    };
+    let unusable = "each registry.url must be like \"https://host:8081\", with an optional path and \
+                    no query; in a login there, write any of / ? # , as %2F %3F %23 %2C";
     let url = Url::parse(written).ok().filter(|url| {
         matches!(url.scheme(), "http" | "https")
             && (url.query(), url.fragment()) == (None, None)
             // A slash in a password turns the rest of it into a path.
             && !url.path().contains('@')
     });
-    let mut url = url.ok_or_else(unusable)?;
+    let mut url = url.ok_or(unusable)?;
     if (url.username(), url.password()) == ("", None) {
         return Ok(Server { url, login: login.cloned() });
     }
@@ -221,7 +191,7 @@ fn server(written: &str, login: Option<&Login>) -> Result<Server, ConfigError> {
     );
     let decode = |part: &str| percent_decode_str(part).decode_utf8_lossy().into_owned();
     let (user, password) = (decode(url.username()), decode(url.password().unwrap_or_default()));
-    url.set_password(None).and_then(|()| url.set_username("")).map_err(|()| unusable())?;
+    url.set_password(None).and_then(|()| url.set_username("")).map_err(|()| unusable)?;
     Ok(Server { url, login: Some(Login::Basic { user, password: password.into() }) })
 }
 

@@ -46,7 +46,7 @@ pub(super) struct Rule {
     table_names: Option<TableNames>,
     table_type: Option<TableType>,
     iceberg_options: Option<String>,
-    #[serde(deserialize_with = "values::optional_flag")]
+    #[serde(deserialize_with = "values::flag")]
     typed_columns: Option<bool>,
     #[serde(deserialize_with = "columns::read")]
     columns: Declared,
@@ -234,12 +234,7 @@ impl Routes {
             typed_columns: rule.typed_columns.or(defaults.typed_columns).unwrap_or(true),
             columns: defaults.columns.clone().into_iter().chain(rule.columns.clone()).collect(),
             on_mismatch: rule.on_mismatch.or(defaults.on_mismatch).unwrap_or(OnMismatch::Reject),
-            transforms: rule
-                .transform
-                .as_deref()
-                .or(defaults.transform.as_deref())
-                .unwrap_or_default()
-                .into(),
+            transforms: rule.transforms(defaults).into(),
             layout: rule.layout.or(defaults.layout).unwrap_or(Layout::Columns),
             tombstones: rule.tombstones.or(defaults.tombstones).unwrap_or(Tombstones::Keep),
             generation: rule.generation.or(defaults.generation).unwrap_or(0),
@@ -262,11 +257,10 @@ impl Routes {
         let schema = name(|rule| &rule.schema)?.or(self.schema.clone());
         let table = match (&rule.table, &groups) {
             (Some(template), Some(groups)) if table_names != TableNames::Upper => {
-                expand_like_connector(template, groups).map(Some)
+                Some(expand_like_connector(template, groups)?)
             }
-            _ => name(|rule| &rule.table),
+            _ => name(|rule| &rule.table)?,
         };
-        let table = table?;
         let pipe = name(|rule| &rule.pipe)?;
         let (Some(database), Some(schema)) = (database, schema) else {
             return Err("set snowflake.database and snowflake.schema".into());
@@ -294,7 +288,7 @@ impl Routes {
         topics: impl Iterator<Item = &'a str>,
     ) -> HashMap<&'a str, Result<Route, ConfigError>> {
         let mut routes: HashMap<_, _> = topics.map(|topic| (topic, self.resolve(topic))).collect();
-        let mut sharing: HashMap<&Target, Vec<(&str, &Route)>> = HashMap::new();
+        let mut sharing: HashMap<&Target, Vec<(&'a str, &Route)>> = HashMap::new();
         for (topic, route) in &routes {
             if let Ok(route) = route {
                 sharing.entry(&route.target).or_default().push((topic, route));
@@ -304,14 +298,10 @@ impl Routes {
         for topics in sharing.values() {
             for &(topic, route) in topics {
                 let clashes = topics.iter().filter_map(|&other| clash((topic, route), other));
-                refused.extend(clashes.min().map(|problem| (topic.to_owned(), problem)));
+                refused.extend(clashes.min().map(|problem| (topic, Err(ConfigError(problem)))));
             }
         }
-        for (topic, problem) in refused {
-            if let Some(route) = routes.get_mut(topic.as_str()) {
-                *route = Err(ConfigError(problem));
-            }
-        }
+        routes.extend(refused);
         routes
     }
 }
@@ -344,6 +334,10 @@ impl Rule {
         self.destination.or(defaults.destination).unwrap_or(DestinationKind::Elastic)
     }
 
+    fn transforms<'a>(&'a self, defaults: &'a Self) -> &'a [Transform] {
+        self.transform.as_deref().or(defaults.transform.as_deref()).unwrap_or_default()
+    }
+
     /// Refuses settings that cannot work together.
     fn check_combinations(&self, defaults: &Self) -> Result<(), String> {
         let names = [
@@ -362,7 +356,6 @@ impl Rule {
         }
         let layout = self.layout.or(defaults.layout).unwrap_or(Layout::Columns);
         let table_type = self.table_type.or(defaults.table_type).unwrap_or(TableType::Standard);
-        let transforms = self.transform.as_ref().or(defaults.transform.as_ref());
         let has_own_pipe = self.destination(defaults) == DestinationKind::Lake
             || self.pipe.as_ref().or(defaults.pipe.as_ref()).is_some();
         if has_own_pipe && !self.columns.is_empty() {
@@ -372,7 +365,7 @@ impl Rule {
         }
         if let Some(format) = self.format.or(defaults.format).filter(|format| format.is_scalar())
             && layout == Layout::Columns
-            && transforms.is_none_or(Vec::is_empty)
+            && self.transforms(defaults).is_empty()
         {
             return Err(format!(
                 "format = \"{format}\" has no fields to make columns of; set layout = \"variant\", \

@@ -1,4 +1,6 @@
 //! The kinds of value in `sink.toml`. Each arrives as text, so the environment can supply any.
+//!
+//! `duration`, `size` and `flag` are generic so that they can also fill an `Option`.
 
 use std::fmt;
 use std::time::Duration;
@@ -49,19 +51,22 @@ fn parsed<'de, D: Deserializer<'de>, T>(
     parse(text.trim()).ok_or_else(|| D::Error::custom(format!("{text:?} is not {expected}")))
 }
 
-pub(super) fn duration<'de, D: Deserializer<'de>>(from: D) -> Result<Duration, D::Error> {
+pub(super) fn duration<'de, D: Deserializer<'de>, T: From<Duration>>(
+    from: D,
+) -> Result<T, D::Error> {
     let allowed = Duration::from_millis(1)..=Duration::from_secs(24 * 3600);
     let expected = "a time from 1ms to 24h with its unit, such as \"500ms\", \"10s\" or \"5m\"";
     parsed(from, expected, |text| {
         humantime::parse_duration(&text.to_lowercase()).ok().filter(|time| allowed.contains(time))
     })
+    .map(T::from)
 }
 
-pub(super) fn size<'de, D: Deserializer<'de>>(from: D) -> Result<usize, D::Error> {
+pub(super) fn size<'de, D: Deserializer<'de>, T: From<usize>>(from: D) -> Result<T, D::Error> {
     let expected = "a size from 1 byte to 1TiB, such as \"512KiB\", \"1MiB\" or \"5MB\"";
     parsed(from, expected, |text| {
         let bytes = text.parse::<bytesize::ByteSize>().ok()?.as_u64();
-        usize::try_from(bytes).ok().filter(|_| (1..=1 << 40).contains(&bytes))
+        usize::try_from(bytes).ok().filter(|_| (1..=1 << 40).contains(&bytes)).map(T::from)
     })
 }
 
@@ -73,12 +78,8 @@ pub(super) fn optional_number<'de, D: Deserializer<'de>>(from: D) -> Result<Opti
     parsed(from, "a whole number", |text| text.parse().ok().map(Some))
 }
 
-pub(super) fn flag<'de, D: Deserializer<'de>>(from: D) -> Result<bool, D::Error> {
-    parsed(from, "true or false", |text| text.to_lowercase().parse().ok())
-}
-
-pub(super) fn optional_flag<'de, D: Deserializer<'de>>(from: D) -> Result<Option<bool>, D::Error> {
-    flag(from).map(Some)
+pub(super) fn flag<'de, D: Deserializer<'de>, T: From<bool>>(from: D) -> Result<T, D::Error> {
+    parsed(from, "true or false", |text| text.to_lowercase().parse::<bool>().ok().map(T::from))
 }
 
 /// A list, or one comma-separated string.

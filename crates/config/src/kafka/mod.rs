@@ -110,6 +110,14 @@ const RESERVED: &[(&[&str], Option<&str>, &str)] = &[
 ];
 
 impl Kafka {
+    pub(super) fn check_subscription(&self) -> Result<(), ConfigError> {
+        require!(
+            self.topics.is_empty() == self.topics_regex.is_some(),
+            "set exactly one of kafka.topics and kafka.topics_regex"
+        );
+        Ok(())
+    }
+
     /// Fills in what depends on the pipeline's name, and checks the whole.
     pub(super) fn finish(&mut self, name: &str, folder: &Path) -> Result<(), ConfigError> {
         if self.group.trim().is_empty() {
@@ -121,10 +129,7 @@ impl Kafka {
             !self.brokers.iter().any(|broker| broker.contains('@')),
             "kafka.brokers takes no login; set \"sasl.username\" and \"sasl.password\" in [kafka.client]"
         );
-        require!(
-            self.topics.is_empty() == self.topics_regex.is_some(),
-            "set exactly one of kafka.topics and kafka.topics_regex"
-        );
+        self.check_subscription()?;
         require!(
             self.topics_exclude.is_none() || self.topics_regex.is_some(),
             "kafka.topics_exclude leaves topics out of kafka.topics_regex; with a list, remove them from kafka.topics"

@@ -56,7 +56,7 @@ impl Tokens {
             (None, None) => Ok(None),
             (Some(oauth), None) => oauth.tokens(folder).map(Some),
             (None, Some(iam)) => iam.tokens().map(Some),
-            _ => Err(ConfigError("set only one of [kafka.oauth] and [kafka.msk_iam]".into())),
+            _ => Err("set only one of [kafka.oauth] and [kafka.msk_iam]".into()),
         }
     }
 }
@@ -84,10 +84,8 @@ impl Oauth {
                 TokenSource::Endpoint { grant: grant.into(), ca_file: self.ca_file.map(locate) }
             }
             _ => {
-                return Err(ConfigError(
-                    "[kafka.oauth] takes either token_url, client_id and client_secret, or token_file"
-                        .into(),
-                ));
+                let problem = "[kafka.oauth] takes either token_url, client_id and client_secret, or token_file";
+                return Err(problem.into());
             }
         };
         let extensions = self.extensions.iter().map(|pair| extension(pair));

@@ -22,7 +22,7 @@ pub(super) const MAX_REQUEST_BYTES: usize = 4_000_000;
 
 const DOMAINS: [&str; 2] = [".snowflakecomputing.com", ".snowflakecomputing.cn"];
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct Section {
     account: Option<String>,
@@ -47,47 +47,20 @@ pub(super) struct Section {
     #[serde(deserialize_with = "values::list")]
     no_proxy: Vec<String>,
     #[serde(deserialize_with = "values::flag")]
-    pub create_tables: bool,
+    create_tables: Option<bool>,
     #[serde(deserialize_with = "values::flag")]
     allow_plaintext: bool,
     #[serde(deserialize_with = "values::size")]
-    max_request_size: usize,
+    max_request_size: Option<usize>,
     #[serde(deserialize_with = "values::duration")]
-    request_timeout: Duration,
-}
-
-impl Default for Section {
-    fn default() -> Self {
-        Self {
-            account: None,
-            url: None,
-            ingest_url: None,
-            user: None,
-            role: None,
-            warehouse: None,
-            database: None,
-            schema: None,
-            private_key: None,
-            private_key_file: None,
-            private_key_passphrase: None,
-            token: None,
-            token_file: None,
-            oauth_token_file: None,
-            oauth: None,
-            ca_file: None,
-            proxy: None,
-            proxy_user: None,
-            proxy_password: None,
-            no_proxy: Vec::new(),
-            create_tables: true,
-            allow_plaintext: false,
-            max_request_size: MAX_REQUEST_BYTES,
-            request_timeout: Duration::from_secs(60),
-        }
-    }
+    request_timeout: Option<Duration>,
 }
 
 impl Section {
+    pub fn creates_tables(&self) -> bool {
+        self.create_tables.unwrap_or(true)
+    }
+
     /// The user name, in the form used in a JWT.
     pub fn user(&self) -> Result<String, ConfigError> {
         let user = self.user.as_deref().unwrap_or_default().trim().trim_matches('"');
@@ -120,13 +93,14 @@ impl Snowflake {
         let url = section.url.as_deref().map(|url| parse_url("url", url)).transpose()?;
         let ingest_url = section.ingest_url.as_deref().map(|url| parse_url("ingest_url", url));
         let in_url = url.as_ref().and_then(host_at_snowflake);
-        let account = section.account.as_deref().or(in_url).ok_or_else(|| {
-            ConfigError("snowflake.account is required, such as \"myorg-myaccount\"".into())
-        })?;
+        let account = section.account.as_deref().or(in_url);
+        let account =
+            account.ok_or("snowflake.account is required, such as \"myorg-myaccount\"")?;
         let (account, host) = parse_account(account)?;
-        let user = section.user()?;
+        let (user, create_tables) = (section.user()?, section.creates_tables());
+        let max_request_size = section.max_request_size.unwrap_or(MAX_REQUEST_BYTES);
         require!(
-            (1000..=MAX_REQUEST_BYTES).contains(&section.max_request_size),
+            (1000..=MAX_REQUEST_BYTES).contains(&max_request_size),
             "snowflake.max_request_size must be from \"1KB\" to Snowflake's limit of \"4MB\""
         );
         check_path("snowflake.ca_file", section.ca_file.as_deref())?;
@@ -141,10 +115,10 @@ impl Snowflake {
             role: section.role,
             warehouse: section.warehouse,
             ca_file: section.ca_file.map(|path| document::locate(folder, &path)),
-            create_tables: section.create_tables,
+            create_tables,
             allow_plaintext: section.allow_plaintext,
-            max_request_size: section.max_request_size,
-            request_timeout: section.request_timeout,
+            max_request_size,
+            request_timeout: section.request_timeout.unwrap_or(Duration::from_secs(60)),
         };
         snowflake.addresses().try_for_each(|url| snowflake.check_transport(url))?;
         Ok(snowflake)

@@ -30,11 +30,10 @@ impl Proxy {
         };
         let scheme = if written.contains("://") { "" } else { "http://" };
         let url = Url::parse(&format!("{scheme}{written}")).ok().filter(super::is_bare_host);
-        let url = url.ok_or(ConfigError(
+        let url = url.ok_or(
             "snowflake.proxy must be a host and port, such as \"http://proxy.example.com:3128\"; a \
-             login goes in proxy_user and proxy_password"
-                .into(),
-        ))?;
+             login goes in proxy_user and proxy_password",
+        )?;
         require!(
             section.proxy_user.is_some() == section.proxy_password.is_some(),
             "set both of snowflake.proxy_user and proxy_password, or neither"

@@ -21,33 +21,27 @@ const CLASSES: [(&str, &str, bool, Reader<Action>); 10] = [
     (CONNECT, "ValueToKey", false, action::value_to_key),
 ];
 
-pub(super) struct Class {
-    pub name: String,
-    pub on_key: bool,
-    pub read: Reader<Action>,
-}
-
 /// Other vendors reuse Connect's names for classes that do something else, so the package has to
 /// match too if it is given.
 pub(super) fn is_named(written: &str, package: &str, name: &str) -> bool {
     written.eq_ignore_ascii_case(name) || written.eq_ignore_ascii_case(&format!("{package}.{name}"))
 }
 
-pub(super) fn find(written: &str) -> Result<Class, String> {
+/// Returns the class's name, whether it is the `$Key` form, and the reader of its settings.
+pub(super) fn find(written: &str) -> Result<(String, bool, Reader<Action>), String> {
     let written = written.trim();
     let (base, form) = written.split_once('$').unwrap_or((written, ""));
     let found = CLASSES.iter().find(|(package, name, ..)| is_named(base, package, name));
     let Some(&(_, name, has_forms, read)) = found else {
         return Err(format!("the transform {written} is not supported; {}", advice(base)));
     };
-    let (name, on_key) = match (has_forms, form.to_lowercase().as_str()) {
-        (true, "key") => (format!("{name}$Key"), true),
-        (true, "value") => (format!("{name}$Value"), false),
-        (false, "") => (name.to_owned(), false),
-        (true, _) => return Err(format!("write {written} as {name}$Key or {name}$Value")),
-        (false, _) => return Err(format!("write {written} as {name}, which has only one form")),
-    };
-    Ok(Class { name, on_key, read })
+    match (has_forms, form.to_lowercase().as_str()) {
+        (true, "key") => Ok((format!("{name}$Key"), true, read)),
+        (true, "value") => Ok((format!("{name}$Value"), false, read)),
+        (false, "") => Ok((name.to_owned(), false, read)),
+        (true, _) => Err(format!("write {written} as {name}$Key or {name}$Value")),
+        (false, _) => Err(format!("write {written} as {name}, which has only one form")),
+    }
 }
 
 fn advice(class: &str) -> String {

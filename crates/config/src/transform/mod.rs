@@ -40,19 +40,17 @@ impl Transform {
         predicate: Option<(&str, &BTreeMap<String, String>)>,
         negate: bool,
     ) -> Result<Transform, String> {
-        let class = class::find(class)?;
-        let action = settings::read(&class.name, settings, class.read)?;
+        let (class, on_key, reader) = class::find(class)?;
+        let action = settings::read(&class, settings, reader)?;
         let predicate = predicate.map(|(class, settings)| Predicate::new(class, settings));
         match (&action, predicate.transpose()?) {
             (_, None) if negate => {
-                Err(format!("{} has negate but no predicate; add one, or remove it", class.name))
+                Err(format!("{class} has negate but no predicate; add one, or remove it"))
             }
             (Action::Filter, None) => {
                 Err("Filter has no predicate, so it would drop every record; add one".into())
             }
-            (_, predicate) => {
-                Ok(Self { class: class.name, on_key: class.on_key, action, predicate, negate })
-            }
+            (_, predicate) => Ok(Self { class, on_key, action, predicate, negate }),
         }
     }
 
