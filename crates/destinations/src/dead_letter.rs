@@ -93,15 +93,13 @@ impl DeadLetters {
                     && let Err(error) = Box::pin(self.write(&source, &letters)).await
                 {
                     self.producer.doubt_topic().await;
-                    return Err(Stop::Hold(
-                        HoldCause::DeadLetters,
-                        format!(
-                            "the bad record at offset {} cannot be written to the dead-letter topic {}: \
-                         {error}. Check that the topic exists and may be written to; the partition \
-                         then resumes by itself",
-                            first.offset, self.topic
-                        ),
-                    ));
+                    let reason = format!(
+                        "the bad record at offset {} cannot be written to the dead-letter topic \
+                         {}: {error}. Check that the topic exists and may be written to; the \
+                         partition then resumes by itself",
+                        first.offset, self.topic
+                    );
+                    return Err(Stop::Hold(HoldCause::DeadLetters, reason));
                 }
                 // If the destination has ended, it is about to report why.
                 let _ = screened.send(sealed);

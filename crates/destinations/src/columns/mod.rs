@@ -66,14 +66,8 @@ impl Snowflake {
             refreshed_at: Instant::now().into(),
             state: Default::default(),
         };
-        Some(
-            self.columns
-                .keepers
-                .lock()
-                .entry(name.clone())
-                .or_insert_with(|| keeper().into())
-                .clone(),
-        )
+        let mut keepers = self.columns.keepers.lock();
+        Some(keepers.entry(name.clone()).or_insert_with(|| keeper().into()).clone())
     }
 
     pub(super) async fn describe(&self, table: &Object) -> Result<Vec<Column>, Stop> {
@@ -175,13 +169,11 @@ impl Keeper {
             table.quoted()
         );
         let refusal = |cause: &dyn std::fmt::Display| {
-            Stop::Hold(
-                HoldCause::Destination,
-                format!(
-                    "cannot add columns to {table}: {cause}. Run {grant}, or set typed_columns = false to \
-                 leave the types to Snowflake, or have the owner run: {statement}"
-                ),
-            )
+            let reason = format!(
+                "cannot add columns to {table}: {cause}. Run {grant}, or set typed_columns = false \
+                 to leave the types to Snowflake, or have the owner run: {statement}"
+            );
+            Stop::Hold(HoldCause::Destination, reason)
         };
         if let Some((_, error)) = state.refused.as_ref().filter(|(at, _)| at.elapsed() < SHARED_FOR)
         {
@@ -234,11 +226,9 @@ impl State {
 }
 
 fn cannot_read(table: &Object, error: &Error) -> Stop {
-    Stop::Hold(
-        HoldCause::Destination,
-        format!(
-            "cannot read the columns of {table}: {error}. Grant the role SELECT on it, or set \
+    let reason = format!(
+        "cannot read the columns of {table}: {error}. Grant the role SELECT on it, or set \
          snowflake.create_tables = false"
-        ),
-    )
+    );
+    Stop::Hold(HoldCause::Destination, reason)
 }

@@ -15,6 +15,7 @@ use std::time::Duration;
 use anyhow::Context;
 use async_trait::async_trait;
 use futures_util::future::OptionFuture;
+use object_store::PutMode;
 use sinkd_config::{self as config, ConfigError, Shares};
 use sinkd_core::partition::{Batch, Event, Flush, HoldCause, Identity, Position};
 use sinkd_snowflake::retry::Retry;
@@ -30,9 +31,8 @@ use crate::store::{Bookmark, Error, Store, Trailer};
 use crate::{Profile, Services, Stored};
 use file_memory::FileMemory;
 use open_file::OpenFile;
-use stored::StoredFiles;
-use stored::series;
 pub use stored::unfiled;
+use stored::{StoredFiles, series};
 
 /// Most calls to the store at once. Each takes a connection, and thousands of partitions start and
 /// roll together.
@@ -138,7 +138,14 @@ impl Destination for Lake {
         source: &SourcePartition,
         dry_run: bool,
     ) -> anyhow::Result<Option<String>> {
-        Ok(stored::take_over_files(&self.store, &self.pipeline, source, dry_run).await?)
+        let series = series(source);
+        let found = self.store.bookmark(&series).await?;
+        let Some(old) = found.filter(|it| it.pipeline != self.pipeline) else { return Ok(None) };
+        if !dry_run {
+            let own = Bookmark::new(&self.pipeline, old.last);
+            self.store.put_bookmark(&series, &own, PutMode::Overwrite).await?;
+        }
+        Ok(Some(words::tidy(&old.pipeline)))
     }
 
     async fn find_rows(&self, wanted: &[Wanted], found: Found<'_>) -> anyhow::Result<()> {
@@ -204,7 +211,7 @@ impl Lake {
         // Create the bookmark before the claim, so that of two pipelines that start together only
         // one commits.
         if files.bookmark.is_none() {
-            match self.call(|| self.store.create_bookmark(&series, &bookmark)).await {
+            match self.call(|| self.store.put_bookmark(&series, &bookmark, PutMode::Create)).await {
                 Err(Error::Taken) => {
                     return Err(Stop::Rewind("another writer has begun these files".into()));
                 }
@@ -213,7 +220,7 @@ impl Lake {
         }
         let position = stream.claim(stored.resume_at).await?.position;
         if files.bookmark.is_some_and(|found| found != bookmark) {
-            self.call(|| self.store.replace_bookmark(&series, &bookmark)).await.map_err(held)?;
+            self.replace_bookmark(&source, &bookmark).await?;
         }
         // Offsets were passed over. An empty file takes their place, or a writer that has been
         // frozen since before that could still begin a file there, and run on past `position`.
@@ -345,9 +352,12 @@ impl Lake {
         if trailer.end <= written_to {
             return Ok(());
         }
-        let (series, bookmark) =
-            (series(source), Bookmark::new(&self.pipeline, Some(trailer.clone())));
-        let marked = self.call(|| self.store.replace_bookmark(&series, &bookmark)).await;
+        self.replace_bookmark(source, &Bookmark::new(&self.pipeline, Some(trailer.clone()))).await
+    }
+
+    async fn replace_bookmark(&self, source: &SourcePartition, new: &Bookmark) -> Result<(), Stop> {
+        let series = series(source);
+        let marked = self.call(|| self.store.put_bookmark(&series, new, PutMode::Overwrite)).await;
         marked.map_err(|error| hold(source, error))
     }
 
@@ -396,8 +406,6 @@ impl Lake {
 }
 
 fn hold(source: &SourcePartition, error: Error) -> Stop {
-    Stop::Hold(
-        HoldCause::Destination,
-        format!("cannot write to {}: {error}. sinkd keeps trying", source.route.target),
-    )
+    let reason = format!("cannot write to {}: {error}. sinkd keeps trying", source.route.target);
+    Stop::Hold(HoldCause::Destination, reason)
 }

@@ -86,23 +86,6 @@ impl Lake {
     }
 }
 
-/// Makes `pipeline` the owner of the partition's files. Returns the old owner, if it was another.
-pub(crate) async fn take_over_files(
-    store: &Store,
-    pipeline: &str,
-    source: &SourcePartition,
-    dry_run: bool,
-) -> Result<Option<String>, Error> {
-    let series = series(source);
-    let Some(old) = store.bookmark(&series).await?.filter(|it| it.pipeline != pipeline) else {
-        return Ok(None);
-    };
-    if !dry_run {
-        store.replace_bookmark(&series, &Bookmark::new(pipeline, old.last)).await?;
-    }
-    Ok(Some(tidy(&old.pipeline)))
-}
-
 /// Why the sink must not go on, if the group's offset is past the end of the files. When the group
 /// has none, the bookmark stands in for it.
 pub fn unfiled(name: &TopicPartition, files: &Stored, commit: Option<i64>) -> Option<String> {

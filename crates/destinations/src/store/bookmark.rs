@@ -36,24 +36,8 @@ impl Store {
         })
     }
 
-    /// Fails with [`Error::Taken`] if there is one.
-    pub async fn create_bookmark(
-        &self,
-        series: &FileSeries,
-        bookmark: &Bookmark,
-    ) -> Result<(), Error> {
-        self.put_bookmark(series, bookmark, PutMode::Create).await
-    }
-
-    pub async fn replace_bookmark(
-        &self,
-        series: &FileSeries,
-        bookmark: &Bookmark,
-    ) -> Result<(), Error> {
-        self.put_bookmark(series, bookmark, PutMode::Overwrite).await
-    }
-
-    async fn put_bookmark(
+    /// With [`PutMode::Create`], fails with [`Error::Taken`] if there is one.
+    pub async fn put_bookmark(
         &self,
         series: &FileSeries,
         bookmark: &Bookmark,
