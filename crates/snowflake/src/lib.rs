@@ -140,6 +140,15 @@ impl Reply {
 }
 
 impl Client {
+    /// Sends a request to the account host, and discards a credential that it refuses.
+    async fn send_as(&self, bearer: &Bearer, request: RequestBuilder) -> Result<Reply, Error> {
+        let reply = self.send(authorise(request, &bearer.token, bearer.kind)).await;
+        if reply.as_ref().is_err_and(|error| error.status() == Some(401)) {
+            self.credential.doubt().await;
+        }
+        reply
+    }
+
     async fn send(&self, request: RequestBuilder) -> Result<Reply, Error> {
         let (http, request) = request.build_split();
         let request = request.map_err(Error::from_transport)?;

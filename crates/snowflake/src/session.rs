@@ -10,7 +10,7 @@ use sinkd_net::oauth::{ASSUMED_LIFETIME, jwt_lifetime};
 use url::Url;
 
 use super::credential::{Bearer, KEY_PAIR, PROGRAMMATIC};
-use super::{Client, Error, authorise};
+use super::{Client, Error};
 
 /// However many calls are failing, the account host is asked no more often than this.
 const LOGIN_SPACING: Duration = Duration::from_millis(500);
@@ -131,10 +131,7 @@ impl Client {
         bearer: &Bearer,
         field: &str,
     ) -> Result<String, String> {
-        let reply = self.send(authorise(request, &bearer.token, bearer.kind)).await;
-        if reply.as_ref().is_err_and(|error| error.status() == Some(401)) {
-            self.credential.doubt().await;
-        }
+        let reply = self.send_as(bearer, request).await;
         let reply = reply.map_err(|error| self.with_advice(&error))?;
         let text = String::from_utf8_lossy(&reply.body);
         let json = serde_json::from_str(&text).unwrap_or(Value::Null);

@@ -44,11 +44,8 @@ struct Column {
 
 impl ResultSet {
     pub fn cell<'a>(&self, row: &'a [Option<String>], column: &str) -> Option<&'a str> {
-        let index = self
-            .result_set_meta_data
-            .row_type
-            .iter()
-            .position(|found| found.name.eq_ignore_ascii_case(column))?;
+        let columns = &self.result_set_meta_data.row_type;
+        let index = columns.iter().position(|found| found.name.eq_ignore_ascii_case(column))?;
         row.get(index)?.as_deref()
     }
 }

@@ -88,11 +88,8 @@ pub struct Metrics {
     pub open_dead_letters: OpenCalls,
     pub records_delivered: Counter,
     pub records_bad: Counter,
-    all_rows_rejected: Counter,
-    appends_accepted: Counter,
-    appends_throttled: Counter,
-    appends_failed: Counter,
-    accepted_append_micros: Counter,
+    /// The totals of appends and of rejected rows. The other fields stay at 0.
+    counted: Mutex<Totals>,
     /// For each table, the number of recently rejected rows and the time of the last.
     recent_rejections: Mutex<BTreeMap<String, (u64, Instant)>>,
     /// When a lake file last rolled for lack of memory.
@@ -190,11 +187,7 @@ impl Metrics {
             open_dead_letters: OpenCalls::default(),
             records_delivered: Counter::default(),
             records_bad: Counter::default(),
-            all_rows_rejected: Counter::default(),
-            appends_accepted: Counter::default(),
-            appends_throttled: Counter::default(),
-            appends_failed: Counter::default(),
-            accepted_append_micros: Counter::default(),
+            counted: Mutex::default(),
             recent_rejections: Mutex::default(),
             last_early_roll: Mutex::default(),
         })
@@ -221,15 +214,16 @@ impl Metrics {
     }
 
     pub fn count_append(&self, result: AppendResult, took: Duration) {
+        let mut counted = self.counted.lock();
         match result {
             AppendResult::Accepted { bytes } => {
                 self.bytes.with(["sent"]).inc_by(bytes as u64);
-                self.accepted_append_micros.inc_by(took.as_micros() as u64);
-                self.appends_accepted.inc()
+                counted.append_time += took;
+                counted.appends_accepted += 1;
             }
-            AppendResult::Throttled => self.appends_throttled.inc(),
-            AppendResult::Failed => self.appends_failed.inc(),
-        };
+            AppendResult::Throttled => counted.appends_throttled += 1,
+            AppendResult::Failed => counted.appends_failed += 1,
+        }
     }
 
     pub fn count_duplicates(&self, table: &impl Display, rows: usize) {
@@ -240,7 +234,7 @@ impl Metrics {
         let table = table.to_string();
         self.rows_rejected.with([&table]).inc_by(rows);
         if rows > 0 {
-            self.all_rows_rejected.inc_by(rows);
+            self.counted.lock().rows_rejected += rows;
             let mut tables = self.recent_rejections.lock();
             let earlier = tables.get(&table).map_or(0, |(rows, _)| *rows);
             tables.insert(table, (earlier + rows, Instant::now()));

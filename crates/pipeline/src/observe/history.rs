@@ -60,6 +60,7 @@ pub(super) struct History {
 }
 
 /// What happened between the first and the last sample of the window.
+#[derive(Default)]
 pub(super) struct Recent {
     pub seconds: f64,
     pub totals: Totals,
@@ -95,29 +96,6 @@ pub(super) struct TaskShares {
     pub bytes_per_second: f64,
 }
 
-impl Default for Recent {
-    fn default() -> Self {
-        Self {
-            seconds: SAMPLE_EVERY.as_secs_f64(),
-            totals: Totals::default(),
-            minute: Totals::default(),
-            dead_letters: Waited::default(),
-            registry: Waited::default(),
-            longest_append: Duration::ZERO,
-            stalls: Vec::new(),
-            cpu: 0.0,
-            core_wait: 0.0,
-            tasks: Vec::new(),
-            delivered: 0.0,
-            behind_for: 0,
-            starting_for: 0,
-            rebalances: 0,
-            rejections: Vec::new(),
-            early_rolls: None,
-        }
-    }
-}
-
 impl History {
     pub fn push(&mut self, sample: Sample, time_ms: i64, lag: Lag, arriving: Option<f64>) {
         if let Some(last) = self.samples.back() {
@@ -131,7 +109,9 @@ impl History {
 
     pub fn recent(&self, metrics: &Metrics) -> Recent {
         let window: Vec<_> = self.samples.iter().rev().take(WINDOW + 1).collect();
-        let [last, .., first] = window[..] else { return Recent::default() };
+        let [last, .., first] = window[..] else {
+            return Recent { seconds: SAMPLE_EVERY.as_secs_f64(), ..Recent::default() };
+        };
         let streak = |holds: fn(&Sample) -> bool| {
             self.samples.iter().rev().take_while(|sample| holds(sample)).count()
         };

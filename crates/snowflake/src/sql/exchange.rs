@@ -8,7 +8,7 @@ use serde_json::Value;
 use uuid::Uuid;
 
 use super::{ResultSet, decompressed};
-use crate::{Client, Error, Reply, authorise};
+use crate::{Client, Error, Reply};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
 
@@ -80,12 +80,7 @@ impl<'a> Exchange<'a> {
     }
 
     async fn send(&self, request: RequestBuilder) -> Result<Reply, Error> {
-        let bearer = self.client.bearer().await?;
-        let reply = self.client.send(authorise(request, &bearer.token, bearer.kind)).await;
-        if reply.as_ref().is_err_and(|error| error.status() == Some(401)) {
-            self.client.credential.doubt().await;
-        }
-        reply
+        self.client.send_as(&self.client.bearer().await?, request).await
     }
 
     fn status_request(&self, handle: &str) -> RequestBuilder {

@@ -51,17 +51,13 @@ impl Metrics {
     pub fn totals(&self) -> Totals {
         let rebalances = |change| self.rebalances.with([change]).get();
         Totals {
-            appends_accepted: self.appends_accepted.get(),
-            appends_throttled: self.appends_throttled.get(),
-            appends_failed: self.appends_failed.get(),
-            append_time: Duration::from_micros(self.accepted_append_micros.get()),
             bytes_sent: self.bytes.with(["sent"]).get(),
             pauses: self.pauses.get(),
             memory_flushes: self.flushes.with(["memory"]).get(),
             revocations: rebalances("revoked") + rebalances("lost"),
             records_delivered: self.records_delivered.get(),
             records_bad: self.records_bad.get(),
-            rows_rejected: self.all_rows_rejected.get(),
+            ..*self.counted.lock()
         }
     }
 }

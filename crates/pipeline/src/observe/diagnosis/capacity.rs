@@ -122,6 +122,15 @@ pub(super) fn fetch(facts: &Facts) -> Option<Finding> {
     Some(mind_the_ceiling(facts, finding.evidence(evidence).setting("kafka.tasks")))
 }
 
+pub(super) fn buffered_for(facts: &Facts, waited: Duration) -> String {
+    let lag = facts.figures.lag;
+    let (some, all) = (words::count(lag.buffered), words::many(lag.records(), "record"));
+    format!(
+        "{some} of {all} behind are read and buffered, the oldest for {}",
+        words::duration(waited)
+    )
+}
+
 pub(super) fn buffering(facts: &Facts) -> Option<Finding> {
     let (buffer, lag) = (facts.config.buffer, facts.figures.lag);
     (facts.waiting.buffered >= LONG_BUFFERING && lag.buffered > 0).then(|| {
@@ -131,12 +140,7 @@ pub(super) fn buffering(facts: &Facts) -> Option<Finding> {
              lower buffer.flush_time from {flush_time}; `sinkd plan` predicts the effect."
         );
         let evidence = [
-            format!(
-                "{} of {} behind are read and buffered, the oldest for {}",
-                words::count(lag.buffered),
-                words::many(lag.records(), "record"),
-                words::duration(facts.waiting.buffered)
-            ),
+            buffered_for(facts, facts.waiting.buffered),
             format!(
                 "a partition flushes after {flush_time}, {} or {}, whichever comes first",
                 words::bytes(buffer.size as u64),

@@ -127,7 +127,7 @@ pub(super) fn idle_tasks(facts: &Facts) -> Option<(Finding, bool)> {
             (figures.tasks.iter().map(|task| task.partitions.len()).collect(), "this process's")
         }
     };
-    let idleness = Idleness::of(facts.config.kafka.assignor, &owned, &facts.topics)?;
+    let (finding, is_avoidable) = idleness(facts.config.kafka.assignor, &owned, &facts.topics)?;
     // Between the rounds of a cooperative rebalance, some partitions have no owner.
     if figures.group.is_some() && owned.iter().sum::<usize>() != facts.topics.iter().sum::<usize>()
     {
@@ -145,9 +145,7 @@ pub(super) fn idle_tasks(facts: &Facts) -> Option<(Finding, bool)> {
         ),
         format!("the busiest task here works {} of the time", words::percent(busiest)),
     ];
-    let setting = if idleness.is_avoidable { "kafka.assignor" } else { "kafka.tasks" };
-    let finding = Finding::new(Cause::IdleTasks, idleness.summary, idleness.advice);
-    Some((finding.evidence(evidence).setting(setting), idleness.is_avoidable))
+    Some((finding.evidence(evidence), is_avoidable))
 }
 
 /// If the tasks or pods that `finding` advises adding would be idle, puts the fix for that first.
@@ -172,40 +170,35 @@ pub(super) fn mind_the_ceiling(facts: &Facts, finding: Finding) -> Finding {
     Finding { advice: format!("{first} {}", finding.advice), setting, ..finding }
 }
 
-struct Idleness {
-    summary: String,
-    advice: &'static str,
-    is_avoidable: bool,
-}
-
-impl Idleness {
-    fn of(assignor: Assignor, owned: &[usize], topics: &[usize]) -> Option<Self> {
-        let idle = owned.iter().filter(|&&count| count == 0).count();
-        let (total, widest) = (topics.iter().sum::<usize>(), *topics.iter().max()?);
-        let is_avoidable = assignor == Assignor::Range && total > widest;
-        let (reason, advice) = if is_avoidable {
-            (
-                format!(
-                    "the range assignor shares out each topic alone, so only {} in the whole \
-                     group can get any of the {total} partitions",
-                    words::many(widest, "task")
-                ),
-                "More tasks or pods will not help. Stop every copy of sinkd and set \
-                 kafka.assignor = \"cooperative\" (or roundrobin, sticky or uniform).",
-            )
-        } else {
-            (
-                format!("the group has more tasks than its {}", words::many(total, "partition")),
-                "More tasks or pods will not help. Add partitions, or else lower kafka.tasks or \
-                 run fewer copies.",
-            )
-        };
-        let summary = format!("{idle} of {} tasks are idle: {reason}.", owned.len());
-        (idle > 0).then_some(Self { summary, advice, is_avoidable })
-    }
+/// The flag says whether another assignor would give the idle tasks work.
+fn idleness(assignor: Assignor, owned: &[usize], topics: &[usize]) -> Option<(Finding, bool)> {
+    let idle = owned.iter().filter(|&&count| count == 0).count();
+    let (total, widest) = (topics.iter().sum::<usize>(), *topics.iter().max()?);
+    let is_avoidable = assignor == Assignor::Range && total > widest;
+    let (reason, advice) = if is_avoidable {
+        (
+            format!(
+                "the range assignor shares out each topic alone, so only {} in the whole \
+                 group can get any of the {total} partitions",
+                words::many(widest, "task")
+            ),
+            "More tasks or pods will not help. Stop every copy of sinkd and set \
+             kafka.assignor = \"cooperative\" (or roundrobin, sticky or uniform).",
+        )
+    } else {
+        (
+            format!("the group has more tasks than its {}", words::many(total, "partition")),
+            "More tasks or pods will not help. Add partitions, or else lower kafka.tasks or \
+             run fewer copies.",
+        )
+    };
+    let summary = format!("{idle} of {} tasks are idle: {reason}.", owned.len());
+    let setting = if is_avoidable { "kafka.assignor" } else { "kafka.tasks" };
+    (idle > 0)
+        .then(|| (Finding::new(Cause::IdleTasks, summary, advice).setting(setting), is_avoidable))
 }
 
 /// `owned` has the number of partitions of each task, and `topics` that of each topic.
 pub fn idle_tasks_advice(assignor: Assignor, owned: &[usize], topics: &[usize]) -> Option<String> {
-    Idleness::of(assignor, owned, topics).map(|idle| format!("{} {}", idle.summary, idle.advice))
+    idleness(assignor, owned, topics).map(|(idle, _)| format!("{} {}", idle.summary, idle.advice))
 }

@@ -3,7 +3,7 @@
 use sinkd_config::Shares;
 use sinkd_util::words;
 
-use super::capacity::LONG_BUFFERING;
+use super::capacity::{LONG_BUFFERING, buffered_for};
 use super::destination::{lasting, quote};
 use super::{Cause, Facts, Finding};
 
@@ -31,7 +31,7 @@ pub(super) fn slow(facts: &Facts) -> Option<Finding> {
 }
 
 pub(super) fn gathering(facts: &Facts) -> Option<Finding> {
-    let (waited, lag) = (facts.waiting.gathered, facts.figures.lag);
+    let waited = facts.waiting.gathered;
     let lake = facts.config.lake.as_ref().filter(|_| waited >= LONG_BUFFERING)?;
     let file_time = humantime::format_duration(lake.file_time);
     let advice = format!(
@@ -39,12 +39,7 @@ pub(super) fn gathering(facts: &Facts) -> Option<Finding> {
          smaller files, lower lake.file_time from {file_time}."
     );
     let evidence = [
-        format!(
-            "{} of {} behind are read and buffered, the oldest for {}",
-            words::count(lag.buffered),
-            words::many(lag.records(), "record"),
-            words::duration(waited)
-        ),
+        buffered_for(facts, waited),
         format!(
             "a file rolls after {file_time} or at {}, whichever comes first",
             words::bytes(lake.file_size as u64)
