@@ -25,6 +25,9 @@ pub(super) use decoder::{Decoder, Undecoded};
 use frame::Message;
 pub(super) use schemas::Schemas;
 
+/// The error completes "the value ...".
+type Step<T = ()> = Result<T, String>;
+
 pub(super) trait Plan: Send + Sync {
     fn shape(&self) -> &Shape;
 
@@ -48,6 +51,13 @@ pub(super) trait Plan: Send + Sync {
 trait Compiled: Send + Sync {
     /// Only Protobuf has a choice of messages.
     fn plan(&self, message: &Message) -> Result<Arc<dyn Plan>, String>;
+}
+
+/// A schema with no choice of messages is its own plan.
+impl<P: Plan + 'static> Compiled for Arc<P> {
+    fn plan(&self, _: &Message) -> Result<Arc<dyn Plan>, String> {
+        Ok(self.clone())
+    }
 }
 
 pub(super) struct Output<'a> {

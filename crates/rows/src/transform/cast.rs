@@ -6,7 +6,7 @@ use jiff::civil;
 use sinkd_config::Types;
 use sinkd_config::transform::CastType;
 
-use super::object::{Typed, rewrite, unquote};
+use super::object::{ObjectWriter, Typed, unquote};
 use super::shapes::{Memo, field};
 use super::{Effect, Step};
 use crate::Shape;
@@ -39,10 +39,22 @@ pub(super) fn fields(
     if input.is_null() {
         return Ok(Effect::Unchanged);
     }
-    let write = |(name, to): &(String, CastType), value: Typed, out: &mut Vec<u8>| {
-        cast(value, *to, out).map_err(|cause| format!("cannot make {to} of {name}, which {cause}"))
-    };
-    rewrite(input, casts, |(name, _)| name, out, write)?;
+    let (members, mut object, mut seen) = (input.members()?, ObjectWriter::open(out), 0);
+    for member in members {
+        let wanted = casts.iter().find(|(name, _)| *name == member.name);
+        seen += usize::from(wanted.is_some());
+        match wanted.filter(|_| !member.value.is_null()) {
+            Some((name, to)) => cast(member.value, *to, object.field(name))
+                .map_err(|cause| format!("cannot make {to} of {name}, which {cause}"))?,
+            None => object.copy(&member),
+        }
+    }
+    // Without a schema, Connect adds the fields that are missing, as nulls.
+    if seen < casts.len() && !input.has_fixed_fields() {
+        let missing = casts.iter().filter(|(name, _)| input.field(name).is_none());
+        missing.for_each(|(name, _)| object.put(name, "null"));
+    }
+    object.close();
     let shape = memo.edited(input.shape, |fields| {
         let fields = fields.iter().map(|old| match casts.iter().find(|cast| cast.0 == old.name) {
             Some((name, to)) => field(name, &shape_of(*to)),

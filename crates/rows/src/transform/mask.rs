@@ -45,12 +45,10 @@ pub(super) fn mask(
     let mut object = ObjectWriter::open(out);
     paths.edit_members(input, Others::Kept, &mut write, &mut object)?;
     // Without a schema, Connect adds those that are missing.
-    for (field, _) in fields
-        .iter()
-        .zip(is_missing)
-        .filter(|(it, is_missing)| *is_missing && !it.written.contains('.'))
-    {
-        object.put(&field.written, "null");
+    for (field, is_missing) in fields.iter().zip(is_missing) {
+        if is_missing && !field.written.contains('.') {
+            object.put(&field.written, "null");
+        }
     }
     object.close();
     watches.iter().for_each(|watch| watch.saw(input.json));

@@ -176,29 +176,3 @@ impl<'a> ObjectWriter<'a> {
         }
     }
 }
-
-/// Copies an object, and has `write` give the values of the named fields. Without a schema, Connect
-/// adds those that are missing, as nulls.
-pub(super) fn rewrite<T>(
-    input: Typed,
-    targets: &[T],
-    name_of: impl Fn(&T) -> &str,
-    out: &mut Vec<u8>,
-    write: impl Fn(&T, Typed, &mut Vec<u8>) -> Result<(), String>,
-) -> Result<(), String> {
-    let (members, mut object, mut seen) = (input.members()?, ObjectWriter::open(out), 0);
-    for member in members {
-        let target = targets.iter().find(|target| name_of(target) == member.name);
-        seen += usize::from(target.is_some());
-        match target.filter(|_| !member.value.is_null()) {
-            Some(target) => write(target, member.value, object.field(&member.name))?,
-            None => object.copy(&member),
-        }
-    }
-    if seen < targets.len() && !input.has_fixed_fields() {
-        let missing = targets.iter().map(name_of).filter(|name| input.field(name).is_none());
-        missing.for_each(|name| object.put(name, "null"));
-    }
-    object.close();
-    Ok(())
-}

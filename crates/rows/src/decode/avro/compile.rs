@@ -182,10 +182,8 @@ impl Compiler {
     }
 
     fn union(&mut self, branches: &[Value], namespace: &str) -> Result<Id, String> {
-        let ids: Vec<Id> = branches
-            .iter()
-            .map(|branch| self.parse(branch, namespace))
-            .collect::<Result<_, _>>()?;
+        let ids = branches.iter().map(|branch| self.parse(branch, namespace));
+        let ids: Vec<Id> = ids.collect::<Result<_, _>>()?;
         if ids.iter().any(|&id| matches!(self.nodes[id], Node::Optional(_) | Node::Union(_))) {
             return Err("a union is directly inside another".into());
         }

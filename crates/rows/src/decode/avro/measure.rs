@@ -1,9 +1,9 @@
 //! Checks a body as `read` does, but counts its JSON instead of writing it.
 
-use super::read::{Step, block, check_keys, choose, string};
+use super::read::{block, check_keys, choose, string};
 use super::{Avro, Id, Node};
 use crate::decode::expansion::{swollen, warranted};
-use crate::decode::{Output, deeper};
+use crate::decode::{Output, Step, deeper};
 use crate::text::close;
 
 /// Returns what follows the value.

@@ -4,12 +4,10 @@ mod compile;
 mod measure;
 mod read;
 
-use std::sync::Arc;
-
 use sinkd_config::Types;
 
 use super::time::Temporal;
-use super::{Compiled, Message, Output, Plan};
+use super::{Output, Plan};
 use crate::Shape;
 use crate::text::write_base64;
 pub(super) use compile::compile;
@@ -61,12 +59,6 @@ struct Avro {
     root: Id,
     shape: Shape,
     types: Types,
-}
-
-impl Compiled for Arc<Avro> {
-    fn plan(&self, _: &Message) -> Result<Arc<dyn Plan>, String> {
-        Ok(self.clone())
-    }
 }
 
 impl Plan for Avro {

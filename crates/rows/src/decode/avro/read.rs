@@ -7,10 +7,8 @@ use crate::decode::decimal::write_decimal;
 use crate::decode::expansion::TOO_LONG;
 use crate::decode::float::write_float;
 use crate::decode::time::clamp_zoned;
-use crate::decode::{Output, deeper};
+use crate::decode::{Output, Step, deeper};
 use crate::text::{close, write_base64, write_integer, write_string};
-
-pub(super) type Step<T = ()> = Result<T, String>;
 
 /// A zigzag varint. `None` if it is cut short or does not fit 64 bits.
 #[inline(always)]

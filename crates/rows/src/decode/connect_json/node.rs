@@ -9,7 +9,7 @@ use sinkd_config::Types;
 use crate::cursor::Json;
 use crate::decode::decimal::{check_places, write_decimal};
 use crate::decode::time::{Temporal, clamp_zoned};
-use crate::decode::{Output, deeper};
+use crate::decode::{Output, Step, deeper};
 use crate::text::close;
 use crate::{Field, Shape};
 
@@ -59,12 +59,8 @@ impl Node {
             ("bytes", "org.apache.kafka.connect.data.Decimal") => {
                 let parameter = |key| -> Option<i32> {
                     let written = schema.get("parameters")?.get(key)?;
-                    written
-                        .string()
-                        .as_deref()
-                        .unwrap_or(str::from_utf8(written.0).ok()?)
-                        .parse()
-                        .ok()
+                    let quoted = written.string();
+                    quoted.as_deref().unwrap_or(str::from_utf8(written.0).ok()?).parse().ok()
                 };
                 let scale = parameter("scale").ok_or("a decimal has no scale")?;
                 let precision = parameter("connect.decimal.precision").map(i32::unsigned_abs);
@@ -109,13 +105,7 @@ impl Node {
         Ok((Self::Struct { members, by_name }, Shape::Struct(fields.into())))
     }
 
-    pub fn write(
-        &self,
-        value: Json,
-        types: Types,
-        depth: usize,
-        output: &mut Output,
-    ) -> Result<(), String> {
+    pub fn write(&self, value: Json, types: Types, depth: usize, output: &mut Output) -> Step {
         let out = &mut *output.json;
         match (self, value.opening()) {
             (Self::Any, _) => value.write(out),
@@ -191,7 +181,7 @@ impl Node {
         types: Types,
         depth: usize,
         output: &mut Output,
-    ) -> Result<(), String> {
+    ) -> Step {
         output.json.extend_from_slice(key);
         output.json.push(b':');
         self.write(value, types, depth, output)?;
@@ -209,7 +199,7 @@ fn write_array<'a>(
     types: Types,
     depth: usize,
     output: &mut Output,
-) -> Result<(), String> {
+) -> Step {
     let depth = deeper(depth)?;
     output.json.push(b'[');
     for (node, item) in items {
@@ -228,7 +218,7 @@ fn write_struct(
     types: Types,
     depth: usize,
     output: &mut Output,
-) -> Result<(), String> {
+) -> Step {
     let seen = output.stack.len();
     output.stack.resize(seen + members.len(), 0);
     output.json.push(b'{');
@@ -259,7 +249,7 @@ fn write_struct(
     Ok(())
 }
 
-fn write_encoded_decimal(base64: Json, scale: i32, out: &mut Vec<u8>) -> Result<(), String> {
+fn write_encoded_decimal(base64: Json, scale: i32, out: &mut Vec<u8>) -> Step {
     let (text, mut short) = (base64.string().ok_or_else(misfit)?, [0; 48]);
     match BASE64.decode_slice(&*text, &mut short) {
         Ok(length) => write_decimal(&short[..length], scale, out),

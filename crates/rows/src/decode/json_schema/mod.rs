@@ -13,7 +13,7 @@ use std::sync::Arc;
 use sinkd_config::Types;
 use sinkd_registry::Schema;
 
-use super::{Compiled, Message, Output, Plan, without_padding};
+use super::{Compiled, Output, Plan, without_padding};
 use crate::Shape;
 use crate::json::Kind;
 use documents::Documents;
@@ -28,12 +28,6 @@ struct Root {
     graph: Graph,
     shape: Shape,
     types: Types,
-}
-
-impl Compiled for Arc<Root> {
-    fn plan(&self, _: &Message) -> Result<Arc<dyn Plan>, String> {
-        Ok(self.clone())
-    }
 }
 
 impl Plan for Root {

@@ -6,18 +6,13 @@ use sinkd_config::Types;
 
 use super::facts::Logical;
 use super::graph::{Graph, Node};
-use crate::decode::Output;
 use crate::decode::decimal::{check_places, write_decimal};
+use crate::decode::{Output, Step};
 
 /// Base64 for a little more than the longest decimal that is taken.
 const MAX_DECIMAL_TEXT: usize = 1400;
 
-pub(super) fn copy(
-    body: &[u8],
-    graph: &Graph,
-    types: Types,
-    output: &mut Output,
-) -> Result<(), String> {
+pub(super) fn copy(body: &[u8], graph: &Graph, types: Types, output: &mut Output) -> Step {
     let text = body.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(body).trim_ascii();
     let mut walk = Walk { text, at: 0, copied: 0, graph, types, output };
     walk.value(Some(0))?;
@@ -36,7 +31,7 @@ struct Walk<'a, 'o> {
 }
 
 impl<'a> Walk<'a, '_> {
-    fn value(&mut self, node: Option<usize>) -> Result<(), String> {
+    fn value(&mut self, node: Option<usize>) -> Step {
         let node = node.map(|position| &self.graph.nodes[position]).filter(|node| node.rewrites);
         let start = self.at;
         if matches!(self.text[start], b'{' | b'[') {
@@ -63,7 +58,7 @@ impl<'a> Walk<'a, '_> {
         self.output.check_length()
     }
 
-    fn container(&mut self, node: Option<&Node>) -> Result<(), String> {
+    fn container(&mut self, node: Option<&Node>) -> Step {
         let is_object = self.text[self.at] == b'{';
         self.at += 1;
         while !matches!(self.pass_separators(), b'}' | b']') {
@@ -130,7 +125,7 @@ fn integer(token: &[u8]) -> Option<i64> {
 }
 
 /// Connect's default for a decimal: base64 of the unscaled integer.
-fn write_encoded_decimal(text: &[u8], scale: i32, out: &mut Vec<u8>) -> Result<(), String> {
+fn write_encoded_decimal(text: &[u8], scale: i32, out: &mut Vec<u8>) -> Step {
     const FLAW: &str = "has a decimal that is neither a number nor base64 of up to 1024 bytes";
     let (mut plain, mut bytes, mut length) = ([0; MAX_DECIMAL_TEXT], [0; MAX_DECIMAL_TEXT], 0);
     for (at, &byte) in text.iter().enumerate() {

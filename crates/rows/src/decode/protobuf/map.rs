@@ -3,9 +3,10 @@
 use std::cmp::Ordering;
 use std::ops::Range;
 
-use super::message::{Chain, Decoder, Step};
+use super::message::{Chain, Decoder};
 use super::scalar::Scalar;
 use super::table::{Field, Kind, Message};
+use crate::decode::Step;
 
 /// Four words on the stack: the start and end of an entry's key, then of the whole entry.
 type Entry = [usize; 4];

@@ -4,10 +4,10 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use super::message::{Decoder, Step};
+use super::message::Decoder;
 use super::table::{Content, Count, Field, Form, Kind, Message};
 use super::wire::Reader;
-use crate::decode::deeper;
+use crate::decode::{Step, deeper};
 
 pub(super) fn measure(decoder: Decoder, root: usize) -> Step {
     let whole = 0..decoder.body.len();
@@ -34,9 +34,8 @@ impl Walk<'_, '_> {
             let mut depth = depth;
             if let Content::Oneof(choices) = &message.members[field.member].content {
                 let keys = choices.iter().map(|&choice| message.fields[choice].key.len());
-                self.decoder
-                    .output
-                    .count(keys.map(|key| key + "null,".len()).sum::<usize>() - 3)?;
+                let length: usize = keys.map(|key| key + "null,".len()).sum();
+                self.decoder.output.count(length - 3)?;
                 depth = deeper(depth)?;
             }
             self.field(field, found.content, depth)?;

@@ -7,8 +7,7 @@ use std::ops::Range;
 
 use super::table::{Content, Count, Field, Form, Kind, Message, Table};
 use super::wire::{Reader, Wire};
-use crate::decode::Output;
-use crate::json::MAX_DEPTH;
+use crate::decode::{Output, Step, deeper};
 use crate::text::{write_base64, write_text};
 
 /// The stack position of a link: the start and end of a range, and the next link or else 0.
@@ -21,8 +20,6 @@ pub(super) struct Chain(usize);
 pub(super) struct Notes(pub usize);
 
 const NOTE: usize = 5;
-
-pub(super) type Step = Result<(), String>;
 
 pub(super) struct Decoder<'a, 'o> {
     pub table: &'a Table,
@@ -124,7 +121,7 @@ impl Decoder<'_, '_> {
             (&Content::Field(unset), None) => {
                 let field = &message.fields[unset];
                 if field.count != Count::One {
-                    check_depth(depth)?;
+                    deeper(depth)?;
                 }
                 self.put(&field.absent);
             }
@@ -224,7 +221,7 @@ impl Decoder<'_, '_> {
     #[inline]
     pub fn open(&mut self, bracket: u8, depth: usize) -> Step {
         self.output.json.push(bracket);
-        check_depth(depth)
+        deeper(depth).map(drop)
     }
 
     #[inline]
@@ -238,14 +235,6 @@ impl Decoder<'_, '_> {
         self.output.json.pop_if(|last| *last == b',');
         self.output.json.push(bracket);
     }
-}
-
-#[inline]
-fn check_depth(depth: usize) -> Step {
-    if depth >= MAX_DEPTH {
-        return Err(format!("has nesting deeper than {MAX_DEPTH} levels"));
-    }
-    Ok(())
 }
 
 impl Field {

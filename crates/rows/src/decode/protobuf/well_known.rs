@@ -2,10 +2,11 @@
 
 use sinkd_config::Types;
 
-use super::message::{Decoder, Notes, Step};
+use super::message::{Decoder, Notes};
 use super::scalar::Scalar::{Int32, Int64, Uint32};
 use super::table::{Count, Field, Form, Kind, Message};
 use crate::Shape;
+use crate::decode::Step;
 use crate::decode::decimal::{check_places, write_decimal};
 use crate::decode::time::Temporal;
 
