@@ -14,12 +14,14 @@ use crate::support::wait_eq;
 
 type Trial = fn(&mut Targets);
 
-const TRIALS: [(&str, Trial); 5] = [
+const TRIALS: [(&str, Trial); 7] = [
     ("distant", distant_server),
     ("partition", one_partition),
     ("latency", latency),
     ("idle", idle),
     ("growth", growth),
+    ("partitions", many_partitions),
+    ("skewed", skewed),
 ];
 
 /// `only` names trials, or is empty for all.
@@ -78,7 +80,6 @@ fn waiting_sink(bench: &mut Bench, partitions: i32, settings: &str) -> (Sink, St
     let empty = Backlog { topic, shape: Shape::Sales, partitions, rows: 0 };
     let (sink, _) = bench.sink(&empty, settings);
     wait_eq(partitions as usize, || sink.count_in_state("running"));
-    // librdkafka takes up to a second to start fetching a new partition.
     let topic = &empty.topic;
     bench.rig.kafka.produce(topic, 0..1, 0..1);
     wait_eq(Some(1), || sink.metric("sinkd_records_total", &["delivered"]));
@@ -143,6 +144,42 @@ fn growth(targets: &mut Targets) {
             .map(|runs| Spread::of(&runs, |run| run.cpu_seconds).median);
         targets.at_most(10.0, tenfold / base, format!("CPU for ten times the {what}"));
         backlogs.iter().for_each(|backlog| bench.rig.kafka.delete_topic(&backlog.topic));
+    }
+}
+
+fn many_partitions(targets: &mut Targets) {
+    let mut bench = Bench::start();
+    let backlogs = [10, 5000].map(|count| bench.load(Shape::Sales, 5_000_000, count, "none"));
+    for tasks in [1, 8] {
+        let settings = format!("kafka.tasks = {tasks}");
+        let [few, many] = by_turns(backlogs.clone(), |backlog| bench.drain(backlog, &settings))
+            .map(|runs| Spread::of(&runs, Run::micros_per_row));
+        let what = format!(
+            "{tasks} tasks, CPU µs a row at 5,000 partitions, {many:.2}, over 10, {few:.2}"
+        );
+        targets.at_most(1.3, many.median / few.median, what);
+    }
+    backlogs.iter().for_each(|backlog| bench.rig.kafka.delete_topic(&backlog.topic));
+}
+
+/// The first six of twelve partitions are busy. `range` gives them all to one of two tasks, and
+/// `roundrobin` gives each task three.
+fn skewed(targets: &mut Targets) {
+    const FLATTEN: &str = "defaults.transform = [{ type = 'Flatten$Value', delimiter = '_' }]";
+    let mut bench = Bench::start();
+    for (what, shape, records, more) in [
+        ("sales", Shape::Sales, 3_000_000, ""),
+        ("flattened orders", Shape::NESTED, 600_000, FLATTEN),
+    ] {
+        let backlog = bench.load_some(shape, records, 12, 6, "none");
+        let [skewed, balanced] = by_turns(["range", "roundrobin"], |assignor| {
+            bench
+                .drain(&backlog, &format!("kafka.tasks = 2\nkafka.assignor = '{assignor}'\n{more}"))
+        })
+        .map(|runs| speed(&runs));
+        let what = format!("{what} a second on one task, {skewed}, over those on two, {balanced}");
+        targets.at_least(0.85, skewed.median / balanced.median, what);
+        bench.rig.kafka.delete_topic(&backlog.topic);
     }
 }
 

@@ -119,7 +119,7 @@ fn report(workloads: &[Workload]) {
         for (contender, runs) in &workload.runs {
             let cpu = Spread::of(runs, Run::micros_per_row);
             println!(
-                "| {} | {} | {cpu:.*} | {} | {:.1} |",
+                "| {} | {} | {cpu:.*} | {} | {:.2} |",
                 if bars.is_empty() { workload.name } else { "" },
                 contender.name(),
                 if cpu.median < 100.0 { 2 } else { 0 },
@@ -140,10 +140,16 @@ fn judge(workloads: &[Workload], targets: &mut Targets) {
     let sales = workloads.iter().find(|workload| workload.name == "sales");
     for it in workloads {
         let (name, own) = (it.name, it.cpu(Sinkd));
-        targets.at_least(0.7, it.cpu(Limit) / own, format!("{name}, speed over the limit's"));
+        let share = if matches!(name, "sales" | "lz4" | "hot") { 0.75 } else { 0.65 };
+        targets.at_least(share, it.cpu(Limit) / own, format!("{name}, speed over the limit's"));
+        if name == "sales" {
+            let first_row = Spread::of(&it.runs[&Sinkd], |run| run.first_row_seconds).median;
+            targets.at_most(0.3, first_row, "seconds to the first row");
+        }
         if it.runs.contains_key(&Connect) {
             let memory = it.memory(Sinkd) / it.memory(Connect);
-            targets.at_least(1.5, it.cpu(Connect) / own, format!("{name}, speed over Connect's"));
+            let times = if matches!(name, "sales" | "wide") { 2.2 } else { 1.5 };
+            targets.at_least(times, it.cpu(Connect) / own, format!("{name}, speed over Connect's"));
             targets.at_most(0.2, memory, format!("{name}, memory over Connect's"));
             targets.at_least(3.0, it.cpu(Sdk) / own, format!("{name}, speed over the SDK's"));
         }

@@ -32,6 +32,7 @@ pub fn run(job: &[&str]) {
         .set("group.id", "limit")
         .set("enable.auto.commit", "false")
         .set("enable.auto.offset.store", "false")
+        .set("check.crcs", "true")
         // A small queue stays in the processor's cache.
         .set("fetch.max.bytes", "2097152")
         .set("queued.max.messages.kbytes", "8192")
