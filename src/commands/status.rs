@@ -1,5 +1,6 @@
 //! `sinkd status`
 
+use std::collections::BTreeMap;
 use std::io::Write;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::path::PathBuf;
@@ -9,6 +10,8 @@ use anyhow::{Context, ensure};
 use sinkd_config::Config;
 use sinkd_pipeline::observe::Report;
 use url::Url;
+
+use crate::tools::imbalance::{self, Pod};
 
 const DEFAULT_URL: &str = "http://127.0.0.1:8083";
 const TIMEOUT: Duration = Duration::from_secs(10);
@@ -54,27 +57,44 @@ pub(super) fn run(args: Args) -> anyhow::Result<()> {
     };
     let urls = urls.map_err(anyhow::Error::msg)?;
     super::block_on(1, async {
-        let mut failures = Vec::new();
+        let (mut failures, mut groups) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());
         for (index, url) in urls.iter().enumerate() {
             // Leaves out a password in the URL.
             let origin = url.origin().ascii_serialization();
-            let text = match fetch(url).await {
-                Ok((json, _)) if args.json => format!("{json}\n"),
+            match fetch(url).await {
+                Ok((json, _)) if args.json => print(&format!("{json}\n")),
                 Ok((_, report)) => {
-                    format!("{}{origin}: {report}", if index > 0 { "\n" } else { "" })
+                    print(&format!("{}{origin}: {report}", if index > 0 { "\n" } else { "" }));
+                    groups.entry(report.pipeline.group.clone()).or_default().push((origin, report));
                 }
-                Err(error) => {
-                    failures.push(format!("{origin}: {error:#}"));
-                    continue;
-                }
-            };
-            let printable = text.replace(|it: char| it.is_control() && it != '\n', " ");
-            // A reader that has gone away does not change the exit code.
-            let _ = std::io::stdout().write_all(printable.as_bytes());
+                Err(error) => failures.push(format!("{origin}: {error:#}")),
+            }
+        }
+        for (group, copies) in &groups {
+            let pods = Vec::from_iter(copies.iter().map(|(origin, report)| pod(origin, report)));
+            if let Some(text) = imbalance::describe(&pods, None) {
+                print(&format!("\nGroup {group}: {text}\n"));
+            }
         }
         ensure!(failures.is_empty(), failures.join("\n"));
         Ok(())
     })
+}
+
+fn print(text: &str) {
+    let printable = text.replace(|it: char| it.is_control() && it != '\n', " ");
+    // A reader that has gone away does not change the exit code.
+    let _ = std::io::stdout().write_all(printable.as_bytes());
+}
+
+/// Shares each task's current rate among its partitions, by what they have sent so far.
+fn pod<'a>(origin: &str, report: &'a Report) -> Pod<'a> {
+    let partitions = report.figures.tasks.iter().flat_map(|task| {
+        let sent: f64 = task.partitions.iter().map(|it| it.bytes as f64).sum();
+        let rate = move |bytes: u64| task.bytes_per_second * bytes as f64 / sent.max(1.0);
+        task.partitions.iter().map(move |it| (&*it.topic, it.partition, rate(it.bytes)))
+    });
+    Pod { name: origin.into(), partitions: partitions.collect() }
 }
 
 async fn fetch(url: &Url) -> anyhow::Result<(serde_json::Value, Report)> {

@@ -1,5 +1,6 @@
 //! The commands that work on a pipeline from outside. None of them joins the group.
 
+pub(crate) mod imbalance;
 pub(crate) mod import;
 pub(crate) mod live;
 pub(crate) mod offsets;

@@ -11,6 +11,7 @@ use super::capacity::{Limit, TARGET_LOAD};
 use super::units::{bytes, cores, counted, exact, percent, records, seconds, setting};
 use super::workload::Partition;
 use super::{Plan, made_by};
+use crate::tools::imbalance::{self, Pod};
 
 /// Snowflake's limit, which its support can raise.
 const CHANNELS_PER_PIPE: usize = 2000;
@@ -33,6 +34,7 @@ pub(super) fn of(plan: &Plan, config: &Config) -> Vec<Finding> {
         ("idle_tasks", idle_tasks(plan)),
         ("partitions", too_few_partitions(plan)),
         ("hot_partition", hot_partition(plan)),
+        ("imbalance", uneven_pods(plan)),
         ("size", too_small(plan)),
         ("channels", too_many_channels(plan)),
         ("memory", memory(plan)),
@@ -145,6 +147,36 @@ fn hot_partition(plan: &Plan) -> Option<String> {
         percent(records_per_second / workload.topic_rate(workload.topic_of(index))),
         percent(load)
     ))
+}
+
+/// Idle tasks have a finding of their own, and a light load may be as uneven as it likes.
+fn uneven_pods(plan: &Plan) -> Option<String> {
+    let ours = plan.assignment();
+    if ours.idle_tasks > 0 || ours.pod_load.max(ours.task_load()) < TARGET_LOAD / 2.0 {
+        return None;
+    }
+    let traffic = |index: usize| {
+        let Partition { topic_name, partition, records_per_second, .. } =
+            &plan.workload.partitions[index];
+        (
+            &**topic_name,
+            *partition as i32,
+            records_per_second * plan.workload.records(index).row_bytes,
+        )
+    };
+    let pods = ours.partitions_by_pod().into_iter().enumerate().map(|(pod, partitions)| Pod {
+        name: format!("pod {pod}"),
+        partitions: partitions.into_iter().map(traffic).collect(),
+    });
+    let better =
+        plan.assignments.iter().filter(|it| it.is_exact && it.pod_load < 0.85 * ours.pod_load);
+    let best = better.min_by(|a, b| a.pod_load.total_cmp(&b.pod_load));
+    let text = imbalance::describe(
+        &Vec::from_iter(pods),
+        best.map(|it| it.assignor.to_string()).as_deref(),
+    )?;
+    let caveat = " This assignor's choice depends on the order in which pods join, so `sinkd status` may differ.";
+    Some(text + if ours.is_exact { "" } else { caveat })
 }
 
 fn has_room(assignment: &Assignment) -> bool {

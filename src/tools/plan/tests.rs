@@ -124,6 +124,16 @@ fn an_uneven_topic_is_not_told_to_add_partitions() {
 }
 
 #[test]
+fn busy_partitions_that_share_a_pod_are_named_with_the_assignor_that_parts_them() {
+    let (topics, pods) = ([vec![4e5, 4e5, 1e4, 1e4]], Deployment { pods: 2, ..ROOMY });
+    let together = plan("assignor = 'range'", &topics, pods);
+    let text = finding(&together, "imbalance");
+    assert!(text.contains("pod 0 has 98%") && text.contains("t0 partition 1 (49%)"), "{text}");
+    assert!(text.contains("kafka.assignor = \"roundrobin\""), "{text}");
+    assert_eq!(finding(&plan("assignor = 'roundrobin'", &topics, pods), "imbalance"), "");
+}
+
+#[test]
 fn a_long_flush_time_makes_lag_only_until_another_threshold_fires() {
     let flushing = |buffer: &str| {
         let plan =
