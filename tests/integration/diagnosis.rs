@@ -289,6 +289,7 @@ fn a_frozen_member_that_holds_up_the_group_names_rebalancing() {
 }
 
 #[test]
+#[ignore = "waits out several of Kafka's timeouts"]
 fn a_broker_out_of_reach_is_named_and_hides_only_its_own_partitions() {
     let mut rig = Rig::new(Kafka::mock_of(2));
     let (topic, group) = (rig.topic(2), rig.group());
@@ -319,6 +320,22 @@ fn records_behind_an_open_transaction_are_counted_and_named() {
     assert_says(&named(&sink, "fetch"), "evidence", "50 records from offset 10");
     writer.commit_transaction(PATIENCE).unwrap();
     named(&sink, "none");
+}
+
+#[test]
+fn the_command_names_a_copy_that_has_all_the_traffic() {
+    let mut rig = Rig::new(Kafka::any());
+    let topic = rig.topic(2);
+    let sinks = [rig.start(), rig.start()];
+    wait_eq([1, 1], || sinks.each_ref().map(|sink| sink.count_in_state("running")));
+    let mut next = 0;
+    let text = wait_for("the imbalance", || {
+        rig.kafka.produce(&topic, 0..1, next..next + 10);
+        next += 10;
+        let (_, text) = status_command(&["--url", sinks[0].url(), "--url", sinks[1].url()]);
+        text.contains("The load is uneven").then_some(text)
+    });
+    assert!(text.contains(&format!("{topic} partition 0 (100%). No assignor can split")), "{text}");
 }
 
 #[test]

@@ -172,7 +172,7 @@ fn each_probe_notices_the_other_answer() {
     };
     let cases = other_answers();
     std::thread::scope(|scope| {
-        cases.chunks(3).for_each(|some| drop(scope.spawn(|| try_some(some))))
+        cases.chunks(2).for_each(|some| drop(scope.spawn(|| try_some(some))))
     });
 }
 

@@ -112,7 +112,9 @@ fn a_value_that_would_be_rounded_holds_until_its_column_is_replaced() {
         "CREATE OR REPLACE TABLE {topic} (RECORD_METADATA VARIANT, PRICE NUMBER(9,2)) ERROR_LOGGING = TRUE"
     ));
     rig.wait_for_commit(&topic, 3);
-    assert_eq!(select(&rig, &topic, "DISTINCT PRICE"), json!([[10.75], [12]]));
+    // The first row is sent again too, unless the old table was seen after it.
+    let newer = format!("SELECT DISTINCT PRICE FROM {topic} WHERE PRICE > 10 ORDER BY 1");
+    assert_eq!(rig.emulator.sql(&newer), [[json!(10.75)], [json!(12)]]);
 }
 
 #[test]

@@ -16,7 +16,7 @@ pub struct Record<'a> {
 }
 
 /// Milliseconds since the epoch.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Timestamp {
     Created(i64),
     Appended(i64),

@@ -10,17 +10,36 @@ use crate::{Destinations, Receipts, SourcePartition};
 
 pub struct PartitionDriver {
     pub source: SourcePartition,
-    pub encoder: Encoder,
+    /// Those that are not in use. There are several once runs have been encoded side by side.
+    encoders: Vec<Encoder>,
+    /// What is known of the batch that is filling.
+    notes: Notes,
     stream: Option<StreamHandle>,
 }
 
 impl PartitionDriver {
-    pub fn new(source: SourcePartition, encoders: &Encoders) -> Self {
-        let encoder = encoders.encoder(&source.route, &source.topic, source.partition);
-        Self { source, encoder, stream: None }
+    pub fn new(source: SourcePartition) -> Self {
+        Self { source, encoders: Vec::with_capacity(1), notes: Notes::default(), stream: None }
     }
 
-    /// Call it before the next record is encoded, as a batch takes the encoder's notes with it.
+    /// Lends an encoder for one run.
+    pub fn encoder(&mut self, encoders: &Encoders) -> Encoder {
+        let SourcePartition { route, topic, partition, .. } = &self.source;
+        self.encoders.pop().unwrap_or_else(|| encoders.encoder(route, topic, *partition))
+    }
+
+    /// Takes the encoder back, and returns what it learnt from the run.
+    pub fn give_back(&mut self, mut encoder: Encoder) -> Notes {
+        let notes = encoder.take_notes();
+        self.encoders.push(encoder);
+        notes
+    }
+
+    /// Call it before each offer of a run, as the run may be spread over several batches.
+    pub fn note(&mut self, notes: &mut Notes) {
+        self.notes.add(notes);
+    }
+
     /// `receipts` is where a new stream is to send its events.
     pub fn carry_out(
         &mut self,
@@ -32,10 +51,7 @@ impl PartitionDriver {
             (StreamAction::Prepare(origin), stream) => {
                 *stream = Some(destinations.open(self.source.clone(), origin, receipts()))
             }
-            (StreamAction::Close, stream) => {
-                self.encoder.take_notes();
-                *stream = None
-            }
+            (StreamAction::Close, stream) => (self.notes, *stream) = (Notes::default(), None),
             (_, None) => unreachable!("a stream is prepared before it is used"),
             (StreamAction::Open { position, claimed_at }, Some(stream)) => {
                 stream.claimed(position, claimed_at)
@@ -43,7 +59,7 @@ impl PartitionDriver {
             (StreamAction::Hurry { to }, Some(stream)) => stream.hurry(to),
             (StreamAction::Send(batch), Some(stream)) => {
                 let (notes, telemetry) =
-                    (self.encoder.take_notes(), &destinations.services.telemetry);
+                    (std::mem::take(&mut self.notes), &destinations.services.telemetry);
                 publish_notes(&self.source, &notes, telemetry);
                 telemetry.metrics.bytes.with(["encoded"]).inc_by(batch.rows.bytes() as u64);
                 stream.send(Sealed { batch, notes })

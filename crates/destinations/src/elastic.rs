@@ -86,10 +86,12 @@ impl Destination for Elastic {
         // A table that was replaced before now casts no doubt on this epoch's rows.
         pipe.health.after(Instant::now()).await;
         let before_gap = Box::pin(self.snowflake.position_before_gap(&stream)).await;
-        stream.claim(before_gap).await?;
+        let creation = table.and_then(|table| table.creation);
+        stream.claim(before_gap, creation).await?;
         stream.ready(None);
-        let lookout = pipe.looks.clone().zip(table.and_then(|table| table.creation));
-        let lookout = lookout.map(|(looks, creation)| Lookout::new(looks, creation));
+        let lookout = pipe.looks.clone().zip(creation);
+        let lookout =
+            lookout.map(|(looks, creation)| Lookout::new(looks, creation, &stream.origin));
         Sender::new(&self.snowflake, &pipe, lookout, &stream).run(stream).await
     }
 

@@ -112,9 +112,14 @@ pub struct Stream {
 
 impl Stream {
     /// Says that the table is usable, and waits for the partition to commit its position.
-    pub async fn claim(&mut self, resume_at: Option<Position>) -> Result<Claim, Stop> {
+    /// See [`Event::Prepared`].
+    pub async fn claim(
+        &mut self,
+        resume_at: Option<Position>,
+        creation: Option<u64>,
+    ) -> Result<Claim, Stop> {
         self.claimed_at.get_or_init(Instant::now);
-        self.receipts.send(Event::Prepared { resume_at });
+        self.receipts.send(Event::Prepared { resume_at, creation });
         (&mut self.claim).await.map_err(|_| closed())
     }
 

@@ -3,7 +3,7 @@
 //! librdkafka has no call for that, but it asks by itself after a seek with an epoch, and reports
 //! the answer if the seek was beyond it. So these seeks are beyond any log.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::time::{Duration, Instant};
 
 use sinkd_core::partition::{Position, TopicPartition};
@@ -36,7 +36,9 @@ pub(super) fn ends(
             unsought.retain(|_| worked.next() != Some(true));
         }
         std::thread::sleep(LOOK_AGAIN);
-        while let Some(polled) = client.poll() {
+        let mut events = VecDeque::new();
+        client.poll(0, &mut events);
+        for polled in events {
             if let Polled::Fault(Fault { code, description, partition: Some(name), .. }) = polled
                 && code == ErrorCode::AutoOffsetReset
             {

@@ -1,6 +1,7 @@
 //! A consumer's queue, with its fetches kept to a size that fits in memory.
 
 use std::cell::{Cell, RefCell};
+use std::collections::VecDeque;
 
 use rdkafka::client::{Client, NativeClient};
 use sinkd_config::ConfigError;
@@ -8,7 +9,7 @@ use sinkd_core::partition::TopicPartition;
 
 use super::fetch_size::{FetchSize, Limits};
 use super::native::{Queue, live};
-use super::{Context, Polled};
+use super::{Context, Polled, Received};
 
 /// Must be dropped before its client. Methods that take a client must be given that one.
 pub(super) struct Intake {
@@ -32,23 +33,31 @@ impl Intake {
         })
     }
 
-    /// Never waits.
-    #[inline]
-    pub fn poll(&self) -> Option<Polled<'_>> {
-        let (polled, mut size) = (self.queue.poll(), self.size.borrow_mut());
-        let Some(event) = &polled else {
-            size.ran_dry();
-            return None;
-        };
-        size.polled(|| self.queue.length());
-        match event {
-            Polled::Record(received) => size.record(received.place(), received.bytes(), || {
-                (received.topic(), received.broker())
-            }),
-            Polled::End { partition, .. } => size.reached_end(partition),
-            _ => {}
+    /// Appends records that take about `bytes` in memory, and the events among them. Never waits.
+    pub fn poll<'a>(&'a self, bytes: usize, polled: &mut VecDeque<Polled<'a>>) {
+        let (start, mut size) = (polled.len(), self.size.borrow_mut());
+        let most = size.records_in(bytes);
+        self.queue.poll(most, polled);
+        let count = |event: &Polled| if let Polled::Records(run) = event { run.len() } else { 1 };
+        let mut behind: usize = polled.range(start..).map(count).sum();
+        let has_run_dry = behind < most;
+        for event in polled.range(start..) {
+            behind -= count(event);
+            size.polled(count(event), || behind + self.queue.length());
+            match event {
+                Polled::Records(run) => {
+                    let (first, bytes) = (&run[0], run.iter().map(Received::bytes).sum());
+                    size.records(first.place(), run.len(), bytes, || {
+                        (first.topic(), first.broker())
+                    })
+                }
+                Polled::End { partition, .. } => size.reached_end(partition),
+                _ => {}
+            }
         }
-        polled
+        if has_run_dry {
+            size.ran_dry();
+        }
     }
 
     /// Call before these partitions are resumed at a new position.

@@ -1,5 +1,6 @@
 //! One consumer in the group. It reads nothing until told where, one partition at a time.
 
+use std::collections::VecDeque;
 use std::time::Duration;
 
 use rdkafka::config::RDKafkaLogLevel;
@@ -12,12 +13,15 @@ use sinkd_core::partition::{Checkpoint, Position, TopicPartition};
 use super::admin::list_at;
 use super::context::Context;
 use super::intake::Intake;
-use super::native::{WithTokens, cached_end, leader_epochs, set_leader_epochs};
+use super::native::{WithTokens, cached_end, leader_epochs, set_leader_epochs, wake_leaders};
 use super::settings::{self, Settings};
 use super::{ErrorCode, Polled};
 
 /// A seek is local work for the client's main thread.
 const SEEK_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// Leaders are spread over a topic's partitions, so this many nearly always have all of them.
+const WAKING_PARTITIONS: usize = 64;
 
 /// An error from the consumer.
 pub struct Fault {
@@ -94,12 +98,12 @@ impl Member {
 
     /// Unparks the calling thread whenever there is something to poll.
     pub fn wake_this_thread(&mut self) {
-        self.consumer.wake_this_thread();
+        self.intake.queue.wake(Some(std::thread::current()));
     }
 
-    #[inline]
-    pub fn poll(&self) -> Option<Polled<'_>> {
-        self.intake.poll()
+    /// Appends records that take about `bytes` in memory, and the events among them. Never waits.
+    pub fn poll<'a>(&'a self, bytes: usize, polled: &mut VecDeque<Polled<'a>>) {
+        self.intake.poll(bytes, polled);
     }
 
     pub fn subscribe(&self, topics: &[&str]) -> KafkaResult<()> {
@@ -161,14 +165,16 @@ impl Member {
                 .set_offset(Offset::Offset(start.offset))?;
         }
         set_leader_epochs(&mut list, starts.iter().map(|(_, start)| start.leader_epoch));
-        self.intake
-            .sought(self.consumer.client().native_client(), starts.iter().map(|start| &start.0));
+        let client = self.consumer.client().native_client();
+        self.intake.sought(client, starts.iter().map(|start| &start.0));
         let sought = self.consumer.seek_partitions(list, SEEK_TIMEOUT)?;
         let worked: Vec<bool> =
             sought.elements().iter().map(|element| element.error().is_ok()).collect();
         let resumable =
             starts.iter().zip(&worked).filter(|(_, worked)| **worked).map(|((name, _), _)| name);
-        self.consumer.resume(&list_at(resumable, Offset::Invalid))?;
+        resumable.clone().for_each(|name| self.intake.queue.take_in_batches(client, name));
+        self.consumer.resume(&list_at(resumable.clone(), Offset::Invalid))?;
+        wake_leaders(client, &list_at(resumable.take(WAKING_PARTITIONS), Offset::End));
         Ok(worked)
     }
 

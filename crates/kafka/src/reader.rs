@@ -1,6 +1,6 @@
 //! Reads given ranges of offsets from outside the group. It never joins and never commits.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::ops::{ControlFlow, Range};
 use std::time::{Duration, Instant};
 
@@ -15,10 +15,10 @@ use super::admin::list_at;
 use super::context::Context;
 use super::intake::Intake;
 use super::native::WithTokens;
-use super::{Polled, Unreadable, settings, unreadable};
+use super::{Polled, Received, Unreadable, settings, unreadable};
 
-/// Polls between resizings of fetches, unless the queue runs dry first.
-const RESIZE_EVERY: usize = 512;
+/// About the memory that the records of one poll take.
+const POLL_BYTES: usize = 256 * 1024;
 
 pub struct Reader {
     // Declared first, so that it is dropped first.
@@ -51,7 +51,7 @@ impl Reader {
         ranges: &[(TopicPartition, Range<i64>)],
         each: impl FnMut(usize, &Record) -> anyhow::Result<ControlFlow<()>>,
     ) -> anyhow::Result<()> {
-        self.consumer.wake_this_thread();
+        self.intake.queue.wake(Some(std::thread::current()));
         let (mut starts, mut names) = (TopicPartitionList::new(), Vec::new());
         for (name, range) in ranges.iter().filter(|(_, range)| !range.is_empty()) {
             let start = Offset::Offset(range.start);
@@ -78,30 +78,30 @@ impl Reader {
             .collect();
         let mut next: Vec<_> = ranges.iter().map(|(_, range)| range.start).collect();
         let (mut quiet_since, mut last_fault) = (None, String::new());
-        let mut until_resize = RESIZE_EVERY;
+        let mut polled = VecDeque::new();
         while !open.is_empty() {
-            until_resize -= 1;
-            if until_resize == 0 {
-                until_resize = RESIZE_EVERY;
+            if polled.is_empty() {
                 let backlog =
                     |&index: &usize| (&ranges[index].0, ranges[index].1.end - next[index]);
                 self.intake
                     .resize(self.consumer.client().native_client(), open.values().map(backlog));
+                self.intake.poll(POLL_BYTES, &mut polled);
             }
-            let done = match self.intake.poll() {
-                Some(Polled::Record(received)) => {
+            let done = match polled.pop_front() {
+                Some(Polled::Records(run)) => {
                     quiet_since = None;
-                    let found = open.get(&(received.topic(), received.partition())).copied();
+                    let found = open.get(&(run[0].topic(), run[0].partition())).copied();
                     let Some(index) = found else { continue };
-                    let (record, end) = (received.record(), ranges[index].1.end);
-                    // The client may repeat records after a pause or a change of leader.
-                    if record.offset < next[index] {
-                        continue;
+                    let (end, mut is_done) = (ranges[index].1.end, false);
+                    for record in run.iter().map(Received::record) {
+                        // The client may repeat records after a pause or a change of leader.
+                        if !is_done && record.offset >= next[index] {
+                            next[index] = record.offset + 1;
+                            is_done = record.offset >= end
+                                || each(index, &record)?.is_break()
+                                || record.offset == end - 1;
+                        }
                     }
-                    next[index] = record.offset + 1;
-                    let is_done = record.offset >= end
-                        || each(index, &record)?.is_break()
-                        || record.offset == end - 1;
                     is_done.then_some(index)
                 }
                 Some(Polled::End { partition, .. }) => {
@@ -130,7 +130,6 @@ impl Reader {
                 }
                 Some(Polled::Assign(_) | Polled::Revoke(_) | Polled::Committed(_)) => None,
                 None => {
-                    until_resize = 1;
                     let waited = quiet_since.get_or_insert_with(Instant::now).elapsed();
                     let left = self.patience.checked_sub(waited).with_context(|| {
                         format!("Kafka sent nothing for {:?}{last_fault}", self.patience)

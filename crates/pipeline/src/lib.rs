@@ -86,6 +86,7 @@ impl Pipeline {
             encoders,
             destinations,
             budget,
+            cores: task::Cores::of_this_process(),
             status,
             background,
             paused: false.into(),

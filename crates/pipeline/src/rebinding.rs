@@ -31,7 +31,8 @@ pub(super) fn rebind(admin: &Admin, catalog: &Catalog, deadline: Instant) -> any
         let entry = &catalog.topics[&name.topic];
         let Some(objection) = entry.objection(&commit) else { continue };
         first.get_or_insert(format!("topic {} is held: {objection}", name.topic));
-        rebound.push((name, Checkpoint { binding: entry.binding.clone(), ..commit }));
+        let binding = entry.binding.clone();
+        rebound.push((name, Checkpoint { binding, sighting: None, ..commit }));
     }
     let Some(objection) = first else { return Ok(()) };
     if Instant::now() > deadline {

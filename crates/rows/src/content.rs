@@ -1,13 +1,15 @@
 //! Puts a value's JSON where it goes in a row, once the table is known to take it.
 
+use std::sync::Arc;
+
 use sinkd_core::record::Part;
 
 use super::Unwritten;
 use super::columns::{rename_own_metadata, write_normalised};
 use super::cursor::Json;
 use super::decode::is_connect_schema;
-use super::json::{Document, Kind, Scanner};
-use super::table::{Checker, Finding};
+use super::json::{Document, Kind, Outline, Outlines, Scanner};
+use super::table::{Checker, Finding, OutlineColumns};
 
 pub(super) const CONTENT: &[u8] = b"{\"RECORD_CONTENT\":";
 
@@ -45,7 +47,21 @@ pub(super) struct Content {
     pub sends_mismatches: bool,
     /// What was wrong with the last row, if it is to be sent all the same.
     pub sent_mismatch: Option<String>,
+    pub outline: LastOutline,
+    pub outlines: Arc<Outlines>,
 }
+
+/// The outline of an earlier record, whose keys needed no change and no new column.
+#[derive(Default)]
+pub(super) struct LastOutline {
+    outline: Arc<Outline>,
+    columns: OutlineColumns,
+    /// Records that have to differ from it before it is replaced.
+    patience: usize,
+}
+
+/// Making an outline costs several checks, so records that keep changing must seldom pay for it.
+const PATIENCE: usize = 64;
 
 impl Content {
     /// Checks a JSON text, and copies it.
@@ -53,11 +69,45 @@ impl Content {
     pub fn begin(
         &mut self,
         json: &[u8],
+        tools: &mut Tools,
+        out: &mut Vec<u8>,
+    ) -> Result<Begun, Unwritten> {
+        let (LastOutline { outline, columns, .. }, Tools { scanner, stack: cuts, .. }) =
+            (&self.outline, &mut *tools);
+        if !self.has_columns {
+            if let Some(document) = outline.check(json, scanner, |_, _| true) {
+                return self.write_content(&document, out);
+            }
+        } else if self.checker.is_current(columns) {
+            let mut last_end = 0;
+            cuts.clear();
+            let document = outline.check(json, scanner, |field, value| {
+                let (from, to) = (std::mem::replace(&mut last_end, value.end), value.end);
+                let keeps = columns.keeps(field, &json[value]);
+                if keeps == Some(false) {
+                    cuts.extend([from, to]);
+                }
+                keeps.is_some()
+            });
+            if let Some(document) = document.filter(|document| !document.has_long_number) {
+                document.write_open_object_cut(cuts, out);
+                return Ok(Begun::Row);
+            }
+        }
+        self.begin_in_full(json, tools, out)
+    }
+
+    #[inline(never)]
+    fn begin_in_full(
+        &mut self,
+        json: &[u8],
         Tools { scanner, normalised, renamed, .. }: &mut Tools,
         out: &mut Vec<u8>,
     ) -> Result<Begun, Unwritten> {
         let bad = Unwritten::bad(Part::Value);
         let mut document = scanner.scan(json, self.has_columns).map_err(&bad)?;
+        self.outline.patience = self.outline.patience.saturating_sub(1);
+        let is_copied = !self.normalises && !document.has_own_metadata;
         match document.kind {
             Kind::Null => return Ok(Begun::Null),
             Kind::Object if self.has_columns => {
@@ -80,9 +130,14 @@ impl Content {
                     document = scanner.scan(renamed, true).map_err(&bad)?;
                 }
                 let finding = self.checker.columns(scanner, &document);
-                match self.settle(finding)? {
-                    omitted if omitted.is_empty() => document.write_open_object(out),
-                    omitted => document.write_open_object_without(&omitted, scanner, out),
+                let fits = finding.as_ref().is_none_or(|finding| finding.mismatch.is_none());
+                let omitted = self.settle(finding)?;
+                if self.outline.patience == 0 && is_copied && fits {
+                    self.remember(scanner, &document, &omitted);
+                }
+                match omitted.is_empty() {
+                    true => document.write_open_object(out),
+                    false => document.write_open_object_without(&omitted, scanner, out),
                 }
             }
             Kind::Other if self.has_columns => {
@@ -91,12 +146,41 @@ impl Content {
                     .into()));
             }
             Kind::Object | Kind::Other => {
-                self.check_content(Some(document.text()), document.has_long_number)?;
-                out.extend_from_slice(CONTENT);
-                document.write(out);
-                out.push(b',');
+                if self.outline.patience == 0 {
+                    self.remember(scanner, &document, &[]);
+                }
+                return self.write_content(&document, out);
             }
         }
+        Ok(Begun::Row)
+    }
+
+    #[cold]
+    fn remember(&mut self, scanner: &Scanner, document: &Document, omitted: &[usize]) {
+        self.outline.patience = PATIENCE;
+        // Whether it is an envelope depends on a value.
+        let may_be_envelope = scanner.top_fields(document).take(2).any(|it| it.name == b"schema");
+        let columns = match self.has_columns {
+            true if self.guesses_format && may_be_envelope => None,
+            true => self.checker.columns_of(scanner, document, omitted),
+            false => Some(OutlineColumns::default()),
+        };
+        if let Some(columns) = columns {
+            self.outline.outline = self.outlines.share(Outline::of(document));
+            self.outline.columns = columns;
+        }
+    }
+
+    #[inline]
+    fn write_content(
+        &mut self,
+        document: &Document,
+        out: &mut Vec<u8>,
+    ) -> Result<Begun, Unwritten> {
+        self.check_content(Some(document.text()), document.has_long_number)?;
+        out.extend_from_slice(CONTENT);
+        document.write(out);
+        out.push(b',');
         Ok(Begun::Row)
     }
 

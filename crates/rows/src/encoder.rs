@@ -13,7 +13,7 @@ use super::content::{Begun, CONTENT, Content, Tools};
 use super::cursor::Json;
 use super::decode::{Decoder, Output, Schemas, without_padding};
 use super::embedded::embed;
-use super::json::Kind;
+use super::json::{Kind, Outlines};
 use super::metadata::{Facts, Metadata};
 use super::table::{Checked, Checker, Tables};
 use super::text::close;
@@ -30,6 +30,7 @@ pub struct Encoders {
     /// Rows are checked against a table once it has been put here.
     pub tables: Arc<Tables>,
     pub masks: Arc<Masks>,
+    pub(super) outlines: Arc<Outlines>,
 }
 
 #[derive(Clone, Copy)]
@@ -56,8 +57,14 @@ impl Encoders {
             skips_bad_records: config.errors.tolerance == Tolerance::All
                 && config.errors.dead_letters().is_none(),
         };
-        let (tables, masks) = Default::default();
-        Ok(Self { limits, schemas: Schemas::start(config.registry.as_ref())?, tables, masks })
+        let (tables, masks, outlines) = Default::default();
+        Ok(Self {
+            limits,
+            schemas: Schemas::start(config.registry.as_ref())?,
+            tables,
+            masks,
+            outlines,
+        })
     }
 
     /// Returns the look-ups in the schema registry that records are waiting for.
@@ -83,6 +90,8 @@ impl Encoders {
                 checker: Checker::new(route.clone(), table),
                 sends_mismatches: self.limits.skips_bad_records,
                 sent_mismatch: None,
+                outline: Default::default(),
+                outlines: self.outlines.clone(),
             },
             mismatches: (0, None),
             tombstones: route.tombstones,
@@ -107,7 +116,7 @@ fn output<'a>(tools: &'a mut Tools, json: &'a mut Vec<u8>, limits: Limits) -> Ou
     Output { json, limit, scanner: &mut tools.scanner, stack: &mut tools.stack, clamped: 0 }
 }
 
-/// What an encoder has learnt from the records of one batch.
+/// What an encoder has learnt from some records.
 #[derive(Default)]
 pub struct Notes {
     /// The columns that the rows have, for each schema among them. The same `Arc` comes each time.
@@ -117,6 +126,21 @@ pub struct Notes {
     pub mismatches: (u64, Option<String>),
     /// Dates and times that were replaced by the nearest that a column holds.
     pub clamped: u64,
+}
+
+impl Notes {
+    /// Adds the notes of later records. Their counts are moved, so that they can be added again.
+    pub fn add(&mut self, later: &mut Self) {
+        for schema in &later.schemas {
+            if !self.schemas.iter().any(|known| Arc::ptr_eq(known, schema)) {
+                self.schemas.push(schema.clone());
+            }
+        }
+        self.checked.add(&later.checked);
+        self.mismatches.0 += std::mem::take(&mut later.mismatches.0);
+        self.mismatches.1 = self.mismatches.1.take().or(later.mismatches.1.take());
+        self.clamped += std::mem::take(&mut later.clamped);
+    }
 }
 
 /// Encodes the records of one partition.
@@ -133,13 +157,6 @@ pub struct Encoder {
 }
 
 impl Encoder {
-    /// About how long the row will be.
-    pub fn estimate(&self, record: &Record) -> usize {
-        let length = |bytes: Option<&[u8]>| bytes.map_or(0, <[u8]>::len);
-        (self.value.estimate(length(record.value)) + length(record.key) + self.metadata.estimate())
-            .min(self.limits.row_bytes())
-    }
-
     /// Appends the row to `out`, which is left as it was unless the answer is `Row`.
     pub fn encode(
         &mut self,
@@ -193,7 +210,7 @@ impl Encoder {
         }
     }
 
-    /// Ends a batch, whether it is sent or given up.
+    /// Ends a run of records. The next is checked against the table as it is known then.
     pub fn take_notes(&mut self) -> Notes {
         Notes {
             schemas: self.columns.take(),

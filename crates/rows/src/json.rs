@@ -3,6 +3,7 @@
 //! Written by hand because validators that build no tree accept repeated keys, lone surrogates
 //! and any depth, and those that build one cost several times as much and round long numbers.
 
+mod outline;
 mod plain;
 
 use std::cmp::Ordering;
@@ -11,6 +12,7 @@ use std::ops::Range;
 use sinkd_config::METADATA_COLUMN;
 
 use super::table::NUMBER_DIGITS;
+pub(super) use outline::{Outline, Outlines};
 
 /// How deeply arrays and objects may nest.
 pub(super) const MAX_DEPTH: usize = 100;
@@ -58,6 +60,18 @@ impl<'a> TopField<'a> {
 }
 
 impl<'a> Document<'a> {
+    fn new(kind: Kind, text: &'a [u8]) -> Self {
+        Self {
+            kind,
+            text,
+            has_line_breaks: false,
+            has_long_number: false,
+            top_level_fields: 0,
+            has_own_metadata: false,
+            has_unusable_name: false,
+        }
+    }
+
     pub fn text(&self) -> &'a [u8] {
         self.text
     }
@@ -86,6 +100,19 @@ impl<'a> Document<'a> {
             self.copy(key.at..key.value.end, out);
             out.push(b',');
         }
+    }
+
+    /// Like `write_open_object`, but leaves out the text between each pair of `cuts`. At least the
+    /// first field is kept.
+    #[inline]
+    pub fn write_open_object_cut(&self, cuts: &[usize], out: &mut Vec<u8>) {
+        let mut start = 0;
+        for &[from, to] in cuts.as_chunks().0 {
+            self.copy(start..from, out);
+            start = to;
+        }
+        self.copy(start..self.text.len() - 1, out);
+        out.push(b',');
     }
 
     fn copy(&self, range: Range<usize>, out: &mut Vec<u8>) {
@@ -155,16 +182,7 @@ impl Scanner {
             b'n' => Kind::Null,
             _ => Kind::Other,
         };
-        let document = Document {
-            kind,
-            text,
-            has_line_breaks: false,
-            has_long_number: false,
-            top_level_fields: 0,
-            has_own_metadata: false,
-            has_unusable_name: false,
-        };
-        let mut walk = Walk { text, columns, document, scanner: self };
+        let mut walk = Walk { text, columns, document: Document::new(kind, text), scanner: self };
         match walk.value(0, 0) {
             Ok(end) if end == text.len() => Ok(walk.document),
             Ok(end) => Err((Flaw::Syntax, end)),
@@ -303,10 +321,14 @@ impl Walk<'_, '_> {
     /// Finds the next quote, backslash or control character.
     #[inline(always)]
     fn skip_plain_text(&self, mut at: usize) -> usize {
+        let long_at = at + plain::LONG;
         while let Some(chunk) = self.text.get(at..).and_then(<[u8]>::first_chunk) {
             match plain::first_special(chunk) {
                 Some(found) => return at + found,
                 None => at += plain::CHUNK,
+            }
+            if at == long_at {
+                at += plain::plain_blocks(&self.text[at..]);
             }
         }
         while !matches!(self.byte(at), b'"' | b'\\' | ..0x20) {
@@ -343,13 +365,18 @@ impl Walk<'_, '_> {
             .try_fold(0, |unit, &digit| Some(unit << 4 | char::from(digit).to_digit(16)? as u16))
     }
 
-    fn array(&mut self, mut at: usize, depth: usize) -> Step {
+    fn array(&mut self, at: usize, depth: usize) -> Step {
+        self.items(at, |walk, at| walk.value(at, depth))
+    }
+
+    #[inline(always)]
+    fn items(&mut self, mut at: usize, item: impl Fn(&mut Self, usize) -> Step) -> Step {
         at = self.skip_space(at);
         if self.byte(at) == b']' {
             return Ok(at + 1);
         }
         loop {
-            at = self.value(at, depth)?;
+            at = item(self, at)?;
             at = self.skip_space(at);
             match self.byte(at) {
                 b',' => at = self.skip_space(at + 1),

@@ -17,6 +17,8 @@ const EARLIER_NAME: &str = "earlier:";
 pub(super) struct Metadata {
     /// Everything before the offset, which is the same for a whole partition.
     prefix: Vec<u8>,
+    /// The text of the times, which records in a row often share, and the times that it is for.
+    times: (Vec<u8>, Option<(Option<Timestamp>, i64)>),
     pub fields: MetadataFields,
     header_format: HeaderFormat,
     /// The column is an object with exactly the connector's eight fields, and strings for the key
@@ -45,22 +47,23 @@ impl Metadata {
             prefix.extend_from_slice(b"\"topic\":null,");
         }
         let header_format = route.header_format;
-        let mut metadata =
-            Self { prefix: Vec::new(), fields: route.metadata, header_format, is_typed };
+        let mut metadata = Self {
+            prefix: Vec::new(),
+            times: Default::default(),
+            fields: route.metadata,
+            header_format,
+            is_typed,
+        };
         let partition = Some(partition.into());
         metadata.number(MetadataField::Partition, b"\"partition\":", partition, &mut prefix);
         metadata.prefix = prefix;
         metadata
     }
 
-    pub fn estimate(&self) -> usize {
-        self.prefix.len() + 170
-    }
-
     /// Writes the field and a comma, or nothing if it would be empty.
     #[inline]
     pub fn write(
-        &self,
+        &mut self,
         Facts { record, now_ms, key, marks_tombstone }: Facts,
         scanner: &mut Scanner,
         header_order: &mut Vec<usize>,
@@ -71,15 +74,11 @@ impl Metadata {
         }
         let start = out.len();
         out.extend_from_slice(&self.prefix);
-        let (created, appended) = match record.timestamp {
-            Some(Timestamp::Created(ms)) => (Some(ms), None),
-            Some(Timestamp::Appended(ms)) => (None, Some(ms)),
-            None => (None, None),
-        };
         self.number(MetadataField::Offset, b"\"offset\":", Some(record.offset), out);
-        self.number(MetadataField::Timestamp, b"\"CreateTime\":", created, out);
-        self.number(MetadataField::Timestamp, b"\"LogAppendTime\":", appended, out);
-        self.number(MetadataField::PushTime, b"\"SnowflakeConnectorPushTime\":", Some(now_ms), out);
+        if self.times.1 != Some((record.timestamp, now_ms)) {
+            self.set_times(record.timestamp, now_ms);
+        }
+        out.extend_from_slice(&self.times.0);
         let has_key = self.fields.has(MetadataField::Key) && !key.is_empty();
         self.field(b"\"key\":", has_key, out, |out| {
             self.stringified(out, |out| out.extend_from_slice(key))
@@ -96,6 +95,21 @@ impl Metadata {
         }
         close(b'}', out);
         out.push(b',');
+    }
+
+    fn set_times(&mut self, timestamp: Option<Timestamp>, now_ms: i64) {
+        let (created, appended) = match timestamp {
+            Some(Timestamp::Created(ms)) => (Some(ms), None),
+            Some(Timestamp::Appended(ms)) => (None, Some(ms)),
+            None => (None, None),
+        };
+        let mut text = std::mem::take(&mut self.times.0);
+        let out = &mut text;
+        out.clear();
+        self.number(MetadataField::Timestamp, b"\"CreateTime\":", created, out);
+        self.number(MetadataField::Timestamp, b"\"LogAppendTime\":", appended, out);
+        self.number(MetadataField::PushTime, b"\"SnowflakeConnectorPushTime\":", Some(now_ms), out);
+        self.times = (text, Some((timestamp, now_ms)));
     }
 
     #[inline(always)]

@@ -31,8 +31,8 @@ pub(super) fn encoders(
         }
     }
     let limits = Limits { request_bytes, keep_originals: true, skips_bad_records: false };
-    let (tables, masks) = Default::default();
-    Encoders { limits, schemas, tables, masks }
+    let (tables, masks, outlines) = Default::default();
+    Encoders { limits, schemas, tables, masks, outlines }
 }
 
 /// The row, `None` for a skip, or the problem.

@@ -9,7 +9,7 @@ use anyhow::{bail, ensure};
 use sinkd_config::{Buffer, Config, Shares};
 use sinkd_core::memory::Budget;
 use sinkd_core::partition::{
-    Action, Event, Flush, Located, Partition, Question, Report, Rules, Tally,
+    Action, Event, Flush, Located, Partition, Question, Report, Rules, Run, Tally,
 };
 use sinkd_core::record::Record;
 use sinkd_destinations::{Destinations, PartitionDriver, Receipts, SourcePartition, for_replay};
@@ -22,6 +22,7 @@ use super::Standing;
 const LOOK_INTERVAL: Duration = Duration::from_millis(20);
 
 pub(super) struct ReplaySender<'a> {
+    encoders: &'a Encoders,
     destinations: &'a Destinations,
     stopping: &'a CancellationToken,
     located: Located,
@@ -37,7 +38,7 @@ pub(super) struct ReplaySender<'a> {
 impl<'a> ReplaySender<'a> {
     pub fn new(
         config: &Config,
-        encoders: &Encoders,
+        encoders: &'a Encoders,
         destinations: &'a Destinations,
         stopping: &'a CancellationToken,
         standing: &Standing,
@@ -53,9 +54,10 @@ impl<'a> ReplaySender<'a> {
         let account = Budget::new(Shares::of(config).rows).account(None);
         let (sender, events) = mpsc::channel();
         Self {
+            encoders,
             destinations,
             stopping,
-            driver: PartitionDriver::new(source, encoders),
+            driver: PartitionDriver::new(source),
             located: Located {
                 committed: Some(standing.checkpoint_at(from)),
                 log: standing.described(),
@@ -75,13 +77,15 @@ impl<'a> ReplaySender<'a> {
         if !self.partition.is_fetching() {
             self.wait_until(Partition::is_fetching)?;
         }
-        let (mut row, scratch) = (Vec::new(), &mut self.scratch);
-        let encoded = self.driver.encoder.encode_blocking(record, scratch, &mut row)?;
-        let append = |rows: &mut Vec<u8>| {
-            rows.extend_from_slice(&row);
+        let (mut encoder, mut row) = (self.driver.encoder(self.encoders), Vec::new());
+        let encoded = encoder.encode_blocking(record, &mut self.scratch, &mut row)?;
+        let (mut notes, mut run) = (self.driver.give_back(encoder), Run::default());
+        self.driver.note(&mut notes);
+        run.push(record.offset.into(), |text| {
+            *text = row;
             encoded
-        };
-        if self.partition.accept(Instant::now(), record.offset.into(), row.len(), append) {
+        });
+        if self.partition.accept(Instant::now(), &mut run) {
             self.wait_until(|partition| !partition.account().is_crowded())?;
         }
         Ok(())
@@ -127,7 +131,9 @@ impl<'a> ReplaySender<'a> {
     fn act(&mut self) -> anyhow::Result<()> {
         while let Some(action) = self.partition.next_action() {
             match action {
-                Action::Ask(Question::Locate) => self.tell(Event::Located(self.located.clone())),
+                Action::Ask(Question::Locate) => {
+                    self.tell(Event::Located(Box::new(self.located.clone())))
+                }
                 Action::Ask(Question::Check(_)) => {
                     unreachable!("its position is of the log as it is now")
                 }

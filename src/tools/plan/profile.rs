@@ -171,7 +171,7 @@ fn encode(sample: &Sample, encoder: &mut Encoder, batch_bytes: usize) -> Pass {
     let mut rows = Vec::new();
     for record in sample.records() {
         if rows.capacity() == 0 {
-            rows.reserve(batch_bytes.min(2 * sample.bytes()) + 2 * encoder.estimate(&record));
+            rows.reserve(batch_bytes.min(2 * sample.bytes()) * 5 / 4);
         }
         match encoder.encode(&record, now_ms, &mut scratch, &mut rows) {
             Encoded::Row => pass.rows += 1,

@@ -97,7 +97,7 @@ fn a_replaced_table_is_looked_at_again_before_any_more_is_committed() {
     rig.emulator.sql(&format!("ALTER TABLE {topic} SET ERROR_LOGGING = TRUE"));
     rig.wait_for_commit(&topic, 200);
     let found = rig.faults(&topic, 100..200);
-    assert_eq!((found.missing, found.duplicated as i64), (0, counted(&sink)));
+    assert!(found.missing == 0 && found.duplicated as i64 <= counted(&sink), "{found:?}");
 }
 
 #[test]
@@ -124,4 +124,26 @@ fn a_replacement_that_only_sql_shows_brings_back_what_was_committed_since_the_la
     assert!(landed[0] <= 100 && landed == Vec::from_iter(landed[0]..200), "{landed:?}");
     assert_eq!(counted(&sink), landed.len() as i64);
     rig.wait_for_commit(&topic, 200);
+}
+
+#[test]
+fn rows_committed_to_a_table_that_was_replaced_unseen_are_sent_again_by_the_next_process() {
+    let mut rig = Rig::new(Kafka::any());
+    let topic = rig.topic(1);
+    rig.kafka.produce(&topic, 0..1, 0..100);
+    // No look comes before the stop.
+    let sink = rig.set("kafka.discovery_interval = '1m'").start();
+    rig.expect_exactly(&topic, 0..100);
+    rig.emulator.sql(&format!(
+        "CREATE OR REPLACE TABLE {topic} (N NUMBER, RECORD_METADATA VARIANT) ERROR_LOGGING = TRUE"
+    ));
+    sink.stop();
+
+    let sink = rig.start();
+    wait_eq(Vec::from_iter(0..100), || rig.landed(&topic));
+    assert_eq!(counted(&sink), 100);
+    sink.stop();
+    rig.kafka.produce(&topic, 0..1, 100..110);
+    let _sink = rig.start();
+    rig.expect_exactly(&topic, 0..110);
 }

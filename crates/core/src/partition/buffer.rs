@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use super::batch::{Batch, RowEnd, Rows};
 use super::ledger::Tally;
 use crate::memory::{Account, Charge};
-use crate::record::{BadRecord, Encoded};
+use crate::record::BadRecord;
 
 /// A buffer is sealed when it reaches any of these.
 #[derive(Clone, Copy)]
@@ -71,25 +71,18 @@ impl Buffer {
         }
     }
 
-    /// Lets `encode` append the row of `offset`, expected to take about `estimate` bytes.
+    /// `size` is the threshold, which the buffer does not grow far beyond.
     #[inline]
-    pub fn append(
-        &mut self,
-        offset: i64,
-        estimate: usize,
-        size: usize,
-        encode: impl FnOnce(&mut Vec<u8>) -> Encoded,
-    ) -> Encoded {
-        if self.text.capacity() - self.text.len() < estimate {
+    pub fn append(&mut self, offset: i64, row: &[u8], size: usize) {
+        if self.text.capacity() - self.text.len() < row.len() {
             let wanted = (self.text.capacity() * 2).max(self.last_bytes).min(size);
-            self.text.reserve_exact(wanted.saturating_sub(self.text.len()) + estimate);
+            // The row that passes the threshold may be a longer one than this.
+            let spare = row.len() + row.len().min(1024);
+            self.text.reserve_exact(wanted.saturating_sub(self.text.len()) + spare);
         }
-        let encoded = encode(&mut self.text);
-        if let Encoded::Row = encoded {
-            self.ends.push(RowEnd { byte: self.text.len(), offset });
-            self.tally.delivered += 1;
-        }
-        encoded
+        self.text.extend_from_slice(row);
+        self.ends.push(RowEnd { byte: self.text.len(), offset });
+        self.tally.delivered += 1;
     }
 
     /// Keeps a bad record as a dead letter if it has its bytes, and otherwise counts it skipped.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Binding, Position};
+use super::{Binding, Position, Sighting};
 
 /// Distinguishes a topic from another of the same name: re-created, or on another cluster.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -57,6 +57,7 @@ pub struct Checkpoint {
     /// grown that far, as the records before it are not the ones that were sent.
     pub past_end: Option<i64>,
     pub binding: Option<Binding>,
+    pub sighting: Option<Sighting>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -67,13 +68,16 @@ struct Note {
     log: String,
     #[serde(rename = "void", default, skip_serializing_if = "Option::is_none")]
     past_end: Option<i64>,
-    // Version 2 added these three.
+    // Version 2 added the rest.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     epoch: Option<i32>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     to: Option<String>,
     #[serde(default)]
     generation: u32,
+    /// A table's creation, an offset and its leader epoch.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    seen: Option<(u64, i64, Option<i32>)>,
 }
 
 impl Checkpoint {
@@ -87,6 +91,7 @@ impl Checkpoint {
             identity: identity.clone(),
             past_end: None,
             binding: None,
+            sighting: None,
         }
     }
 
@@ -100,6 +105,10 @@ impl Checkpoint {
                 identity: Identity::parse(&note.log).unwrap_or_default(),
                 past_end: note.past_end,
                 binding: note.to.map(|to| Binding { to: to.into(), generation: note.generation }),
+                sighting: note.seen.map(|(creation, offset, leader_epoch)| Sighting {
+                    creation,
+                    position: Position { offset, leader_epoch },
+                }),
             },
             Err(_) => Self::at(offset.into(), Stage::Rows, &Identity::default()),
         }
@@ -126,6 +135,9 @@ impl Checkpoint {
             epoch: self.leader_epoch,
             to: self.binding.as_ref().map(|binding| binding.to.to_string()),
             generation: self.binding.as_ref().map_or(0, |binding| binding.generation),
+            seen: self
+                .sighting
+                .map(|it| (it.creation, it.position.offset, it.position.leader_epoch)),
         };
         serde_json::to_string(&note).expect("plain fields serialise")
     }
@@ -149,8 +161,9 @@ mod tests {
         assert_eq!(Checkpoint::read(7, stored.as_bytes()), first);
 
         let binding = Some(Binding { to: "D.S.T in account A".into(), generation: 1 });
-        let second = Checkpoint { leader_epoch: Some(4), binding, ..first };
-        let stored = r#"{"sinkd":2,"stage":"ready","log":"cluster:topic","epoch":4,"to":"D.S.T in account A","generation":1}"#;
+        let sighting = Some(Sighting { creation: 99, position: 5.into() });
+        let second = Checkpoint { leader_epoch: Some(4), binding, sighting, ..first };
+        let stored = r#"{"sinkd":2,"stage":"ready","log":"cluster:topic","epoch":4,"to":"D.S.T in account A","generation":1,"seen":[99,5,null]}"#;
         assert_eq!(second.metadata(), stored);
         assert_eq!(Checkpoint::read(7, stored.as_bytes()), second);
 

@@ -21,7 +21,10 @@ mod name;
 mod oversize;
 mod position;
 mod protocol;
+mod run;
+mod sighting;
 mod start;
+mod status;
 #[cfg(test)]
 mod tests;
 
@@ -46,6 +49,9 @@ pub use name::TopicPartition;
 pub use oversize::Oversize;
 pub use position::{Log, Position, describe_truncation};
 pub use protocol::{Action, Epoch, Event, Located, Origin, Question, Report, StreamAction};
+pub use run::Run;
+pub use sighting::Sighting;
+pub use status::{Positions, State};
 
 const FIRST_REWIND_DELAY: Duration = Duration::from_millis(100);
 const FIRST_HOLD_DELAY: Duration = Duration::from_secs(1);
@@ -82,24 +88,6 @@ enum Phase {
     Finishing,
     /// Given up for good.
     Left,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum State {
-    Starting,
-    Running,
-    Paused,
-    Held,
-}
-
-/// A partition's progress. Each field is the offset just past the last record at that stage.
-#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
-pub struct Positions {
-    pub read: i64,
-    pub sent: i64,
-    pub durable: i64,
-    pub committed: Option<i64>,
 }
 
 pub struct Partition {
@@ -144,9 +132,7 @@ pub struct Partition {
     /// A stored position that was past the end of the log at the last look.
     seen_past_end: Option<i64>,
     past_end: Option<i64>,
-    /// The ledger was moved behind the group's offset to resend rows. True until a commit has moved
-    /// the group's offset back too.
-    is_resending: bool,
+    sighting: Option<Sighting>,
     refused: Option<oversize::Refused>,
     /// How many rows were refused as too large since a row was last delivered.
     refused_in_a_row: usize,
@@ -186,7 +172,7 @@ impl Partition {
             rewound_from: 0,
             seen_past_end: None,
             past_end: None,
-            is_resending: false,
+            sighting: None,
             refused: None,
             refused_in_a_row: 0,
             failures: 0,
@@ -208,8 +194,11 @@ impl Partition {
             return;
         }
         match (self.phase, event) {
-            (Phase::Locating, Event::Located(located)) => self.located(now, located),
-            (Phase::Preparing, Event::Prepared { resume_at }) => self.prepared(now, resume_at),
+            (Phase::Locating, Event::Located(located)) => self.located(now, *located),
+            (Phase::Preparing, Event::Prepared { resume_at, creation }) => {
+                self.found_table(creation);
+                self.prepared(now, resume_at)
+            }
             (Phase::Checking { resume_at }, Event::Checked { epoch_end }) => {
                 self.checked(now, resume_at, epoch_end)
             }
@@ -227,74 +216,59 @@ impl Partition {
                 self.restart(now, FIRST_REWIND_DELAY);
             }
             (_, Event::Hold { cause, reason }) => self.hold(now, cause, reason),
-            (_, Event::Resend { from, reason }) => {
-                (self.ledger, self.is_resending) = (Ledger::starting_at(from), true);
-                self.refused = None;
-                self.hold(now, HoldCause::Destination, reason)
-            }
+            (_, Event::TableSeen { unseen_from }) => self.saw_table(unseen_from),
             (_, Event::TooLarge(oversize)) => self.too_large(now, oversize),
             _ => {}
         }
     }
 
-    /// Offers the record at `at`. Returns whether there are actions, or more memory is in use.
+    /// Whether it would take the record at `offset`. Kafka's client may repeat records after a pause.
     #[inline]
-    pub fn accept(
-        &mut self,
-        now: Instant,
-        at: Position,
-        estimate: usize,
-        encode: impl FnOnce(&mut Vec<u8>) -> Encoded,
-    ) -> bool {
-        // Kafka's client may repeat records after a pause.
-        if !self.fetching || at.offset < self.next {
-            return false;
+    pub fn wants(&self, offset: i64) -> bool {
+        self.fetching && offset >= self.next
+    }
+
+    /// Takes records from the run until it is empty or there are actions, such as a batch to send.
+    /// Returns whether there are actions, or more memory is in use.
+    pub fn accept(&mut self, now: Instant, run: &mut Run) -> bool {
+        while let Some((at, row, encoded)) = run.take() {
+            match self.refused {
+                _ if !self.wants(at.offset) => {}
+                None => self.take(now, at, row, encoded),
+                Some(_) => self.take_after_refusal(now, at, row, encoded),
+            }
+            if self.has_actions() {
+                break;
+            }
         }
-        match self.refused {
-            None => self.take(now, at, estimate, encode),
-            Some(_) => self.accept_after_refusal(now, at, estimate, encode),
-        }
+        self.buffer.recharge() || self.has_actions()
     }
 
     #[inline(always)]
-    fn take(
-        &mut self,
-        now: Instant,
-        Position { offset, leader_epoch }: Position,
-        estimate: usize,
-        encode: impl FnOnce(&mut Vec<u8>) -> Encoded,
-    ) -> bool {
-        match self.buffer.append(offset, estimate, self.rules.thresholds.size, encode) {
-            Encoded::Row => {}
+    fn take(&mut self, now: Instant, at: Position, row: &[u8], encoded: Encoded) {
+        let Position { offset, leader_epoch } = at;
+        match encoded {
+            Encoded::Row => self.buffer.append(offset, row, self.rules.thresholds.size),
             Encoded::Skip => self.buffer.tally.skipped += 1,
             Encoded::Bad(bad) if self.rules.tolerates_bad_records => self.buffer.set_aside(*bad),
             Encoded::Bad(bad) => {
                 self.leader_epoch = leader_epoch;
-                self.stop_at(now, &bad);
-                return true;
+                return self.stop_at(now, &bad);
             }
             Encoded::Blocked(reason) => {
                 (self.next, self.leader_epoch) = (offset, leader_epoch);
-                self.stop_reading(
-                    now,
-                    HoldCause::Unreadable,
-                    format!("cannot read the record at offset {offset}: {reason}"),
-                );
-                return true;
+                let reason = format!("cannot read the record at offset {offset}: {reason}");
+                return self.stop_reading(now, HoldCause::Unreadable, reason);
             }
             Encoded::NotReady(awaited) => {
                 self.awaited = Some(awaited);
-                self.stop_fetching();
-                self.buffer.recharge();
-                return true;
+                return self.stop_fetching();
             }
         }
         self.advance(now, Position { offset: offset + 1, leader_epoch });
         if let Some(reason) = self.buffer.full(&self.rules.thresholds) {
             self.flush(reason);
-            return true;
         }
-        self.buffer.recharge()
     }
 
     /// Holds at the next record, but delivers those before it first.
@@ -429,6 +403,7 @@ impl Partition {
         let details = Checkpoint {
             past_end: self.past_end,
             binding: self.binding.clone(),
+            sighting: self.sighting,
             ..Checkpoint::at(
                 Position::default(),
                 self.stage.filter(|_| self.commits)?,
@@ -446,7 +421,7 @@ impl Partition {
             return;
         }
         if commit.claims && commit.epoch == self.epoch && self.is_claiming() {
-            (self.phase, self.is_resending) = (Phase::Opening, false);
+            self.phase = Phase::Opening;
             self.stream(StreamAction::Open {
                 position: self.after_gap.map_or(commit.checkpoint().offset, |after| after.offset),
                 claimed_at: sent_at,
@@ -467,73 +442,6 @@ impl Partition {
 
     pub fn is_settled(&self) -> bool {
         self.is_drained() && self.commit_due().is_none()
-    }
-
-    /// The offsets read since the last commit, if any. While held, those that a rewind discarded
-    /// are left out.
-    pub fn uncommitted(&self) -> Option<Range<i64>> {
-        let read_to =
-            if self.hold.is_some() { self.next } else { self.next.max(self.rewound_from) };
-        Some(self.committed.as_ref()?.offset..read_to).filter(|offsets| !offsets.is_empty())
-    }
-
-    pub fn is_fetching(&self) -> bool {
-        self.fetching
-    }
-
-    pub fn gathered_from(&self) -> Option<i64> {
-        self.gathered_from
-    }
-
-    pub fn epoch(&self) -> Epoch {
-        self.epoch
-    }
-
-    pub fn account(&self) -> &Account {
-        &self.account
-    }
-
-    /// The log that it last looked up.
-    pub fn identity(&self) -> &Identity {
-        &self.identity
-    }
-
-    pub fn buffered_bytes(&self) -> usize {
-        self.buffer.footprint()
-    }
-
-    /// Total size of the rows that this assignment has sent.
-    pub fn bytes_sealed(&self) -> u64 {
-        self.bytes_sealed
-    }
-
-    /// Why it is held, or is starting again.
-    pub fn reason(&self) -> Option<&str> {
-        let held = self.hold.as_ref().map(|(_, reason)| reason.as_str());
-        held.or(self.rewind_reason.as_deref().filter(|_| self.state() == State::Starting))
-    }
-
-    pub fn hold_cause(&self) -> Option<HoldCause> {
-        self.hold.as_ref().map(|(cause, _)| *cause)
-    }
-
-    pub fn state(&self) -> State {
-        match self.phase {
-            _ if self.hold.is_some() => State::Held,
-            Phase::Running if self.paused || self.awaited.is_some() => State::Paused,
-            Phase::Running => State::Running,
-            Phase::Finishing | Phase::Left => State::Paused,
-            _ => State::Starting,
-        }
-    }
-
-    pub fn positions(&self) -> Option<Positions> {
-        self.stage.map(|_| Positions {
-            read: self.next,
-            sent: self.gathered_from.unwrap_or(self.ledger.sealed_to()),
-            durable: self.ledger.position(),
-            committed: self.committed.as_ref().map(|checkpoint| checkpoint.offset),
-        })
     }
 
     #[inline]

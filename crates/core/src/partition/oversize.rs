@@ -72,19 +72,19 @@ impl Partition {
     }
 
     #[cold]
-    pub(super) fn accept_after_refusal(
+    pub(super) fn take_after_refusal(
         &mut self,
         now: Instant,
         at: Position,
-        estimate: usize,
-        encode: impl FnOnce(&mut Vec<u8>) -> Encoded,
-    ) -> bool {
+        row: &[u8],
+        encoded: Encoded,
+    ) {
         let position = self.ledger.position();
         self.refused.take_if(|refused| {
             at.leader_epoch > refused.leader_epoch || position >= refused.oversize.settled_to
         });
         let Some(Refused { oversize, are_bad_records, .. }) = &self.refused else {
-            return self.take(now, at, estimate, encode);
+            return self.take(now, at, row, encoded);
         };
         let settled_to = oversize.settled_to;
         match oversize.rows.get(&at.offset).copied() {
@@ -92,7 +92,7 @@ impl Partition {
             Some(bytes) if !are_bad_records => {
                 self.advance(now, at);
                 self.flush(Flush::Drain);
-                self.take(now, at, estimate, encode);
+                self.take(now, at, row, encoded);
                 self.stop_reading(
                     now,
                     self.cause_of_refusal(),
@@ -100,16 +100,11 @@ impl Partition {
                 );
             }
             listed if at.offset < settled_to => {
-                let mut row = Vec::with_capacity(estimate);
-                let encoded = encode(&mut row);
                 if let (Encoded::Row, None) = (&encoded, listed) {
                     self.buffer.tally.delivered += 1;
                     self.advance(now, Position { offset: at.offset + 1, ..at });
                 } else {
-                    self.take(now, at, row.len(), |text| {
-                        text.append(&mut row);
-                        encoded
-                    });
+                    self.take(now, at, row, encoded);
                 }
                 if self.next >= settled_to {
                     self.flush(Flush::Drain);
@@ -121,10 +116,9 @@ impl Partition {
                     self.advance(now, at);
                     self.flush(Flush::Drain);
                 }
-                self.take(now, at, estimate, encode);
+                self.take(now, at, row, encoded);
             }
         }
-        true
     }
 
     fn cause_of_refusal(&self) -> HoldCause {

@@ -44,10 +44,11 @@ pub struct Origin {
 #[derive(Clone, Debug)]
 pub enum Event {
     /// Answers [`Question::Locate`].
-    Located(Located),
+    Located(Box<Located>),
     /// Answers [`StreamAction::Prepare`]: the table is usable. A destination that keeps its own position
-    /// gives it, as far as it can tell without disturbing another writer.
-    Prepared { resume_at: Option<Position> },
+    /// gives it, as far as it can tell without disturbing another writer. One that sends
+    /// [`Event::TableSeen`] gives its table's [`super::Sighting::creation`].
+    Prepared { resume_at: Option<Position>, creation: Option<u64> },
     /// Answers [`Question::Check`]: the offset where that leader epoch ends, if Kafka can tell.
     Checked { epoch_end: Option<i64> },
     /// Answers [`StreamAction::Open`]: batches may be sent, starting at `resume_at` if that is further
@@ -62,8 +63,8 @@ pub enum Event {
     Rewind { reason: String },
     /// Like `Rewind`, but a person has to remove the cause.
     Hold { cause: HoldCause, reason: String },
-    /// A hold that also takes back the receipts from this position on, committed or not.
-    Resend { from: Position, reason: String },
+    /// The table was not replaced before the receipts so far, except perhaps those from here on.
+    TableSeen { unseen_from: Option<Position> },
     /// Some rows were refused for their size. It ends the stream, like a rewind.
     TooLarge(Oversize),
 }
@@ -117,6 +118,8 @@ pub enum Report {
     Expired(Range<i64>),
     /// These were read, and their topic was deleted. Then their delivery failed.
     Lost(Range<i64>),
+    /// These were delivered to a table that has been replaced, and are sent to the new one.
+    Resending(Range<i64>),
     Rewound {
         reason: String,
     },

@@ -16,19 +16,14 @@ impl Partition {
         self.options = located.options;
         if self.identity.conflicts_with(&located.identity) {
             (self.stage, self.past_end, self.rewound_from) = (None, None, 0);
-            (self.after_gap, self.refused, self.is_resending) = (None, None, false);
+            (self.after_gap, self.refused, self.sighting) = (None, None, None);
         }
         self.committed = located.committed.filter(|commit| !commit.predates(&located.identity));
         (self.identity, self.log, self.binding) = (located.identity, located.log, located.binding);
-        if let Some(committed) = &self.committed {
+        if let Some(committed) = self.committed.clone() {
             self.past_end = self.past_end.or(committed.past_end);
-            let (mut position, stage) = (committed.position_in(&self.identity), committed.stage);
-            // Delivered records that retention has since deleted can't be resent, and must not be
-            // reported as a gap.
-            if self.is_resending {
-                position.offset = position.offset.min(self.log.offsets.start);
-            }
-            self.move_up_to(position, stage);
+            self.recall_sighting(&committed);
+            self.move_up_to(committed.position_in(&self.identity), committed.stage);
         }
         self.phase = Phase::Preparing;
         self.stream(StreamAction::Prepare(Origin {
@@ -74,6 +69,9 @@ impl Partition {
         self.past_end = None;
         // A position with no epoch takes the current one, so later truncations are detected.
         position.leader_epoch = position.leader_epoch.or(start.leader_epoch);
+        if let Some(sighting) = self.sighting.as_mut().filter(|_| self.stage.is_none()) {
+            sighting.position = position;
+        }
         // Do this before any hold, so that the group keeps a position that only the table knew.
         self.move_up_to(position, if resume_at.is_some() { Stage::Rows } else { Stage::Ready });
         let reported_to = self.after_gap.take().map_or(position.offset, |after| after.offset);

@@ -81,12 +81,12 @@ impl Rig {
 
     fn prepare(&mut self, committed: Option<i64>, log: Range<i64>, resume_at: Option<i64>) {
         let committed = committed.map(|offset| Checkpoint::read(offset, b""));
-        self.event(Event::Located(Located {
+        self.event(Event::Located(Box::new(Located {
             committed,
             log: Log { offsets: log, leader_epoch: None },
             ..Located::default()
-        }));
-        self.event(Event::Prepared { resume_at: resume_at.map(Position::from) });
+        })));
+        self.event(Event::Prepared { resume_at: resume_at.map(Position::from), creation: None });
     }
 
     /// Returns where it seeks to, unless it is held.
@@ -112,13 +112,29 @@ impl Rig {
     }
 
     fn rows(&mut self, offsets: impl IntoIterator<Item = i64>) {
+        let mut run = Run::default();
         for offset in offsets {
-            self.record(offset, |rows| writeln!(rows, "{offset}").map(|()| Encoded::Row).unwrap());
+            run.push(offset.into(), |rows| {
+                writeln!(rows, "{offset}").map(|()| Encoded::Row).unwrap()
+            });
         }
+        self.offer(run);
     }
 
     fn record(&mut self, offset: i64, encode: impl FnOnce(&mut Vec<u8>) -> Encoded) {
-        self.drive(|partition, now| _ = partition.accept(now, offset.into(), 8, encode));
+        self.record_at(offset.into(), encode);
+    }
+
+    fn record_at(&mut self, at: Position, encode: impl FnOnce(&mut Vec<u8>) -> Encoded) {
+        let mut run = Run::default();
+        run.push(at, encode);
+        self.offer(run);
+    }
+
+    fn offer(&mut self, mut run: Run) {
+        while run.left() > 0 {
+            self.drive(|partition, now| _ = partition.accept(now, &mut run));
+        }
     }
 
     fn pass(&mut self, time: Duration) {
@@ -285,12 +301,12 @@ fn a_position_keeps_the_epoch_of_whatever_lies_just_before_it() {
         rig.confirm(offsets);
         rig.partition.commit_due().unwrap().checkpoint().position_in(&Identity::default())
     };
-    rig.drive(|partition, now| _ = partition.accept(now, at(0, 1), 8, |_| Encoded::Skip));
+    rig.record_at(at(0, 1), |_| Encoded::Skip);
     assert_eq!(settle(&mut rig), at(1, 1));
     // A transaction marker, and then a gap before a bad record, each from a later leader.
     rig.drive(|partition, now| partition.reached_end(now, 2, || Some(2)));
     assert_eq!(settle(&mut rig), at(2, 2));
-    rig.drive(|partition, now| _ = partition.accept(now, at(9, 3), 8, |_| bad_record(9)));
+    rig.record_at(at(9, 3), |_| bad_record(9));
     assert_eq!(settle(&mut rig), at(9, 3));
 }
 
@@ -308,12 +324,12 @@ fn a_position_that_was_past_the_end_stays_invalid_when_the_log_has_grown() {
     for (resume_at, state) in [(Some(100), State::Held), (None, State::Starting)] {
         let mut rig = Rig::new(|_| {});
         let committed = Some(Checkpoint::read(stored.offset, stored.metadata().as_bytes()));
-        rig.event(Event::Located(Located {
+        rig.event(Event::Located(Box::new(Located {
             committed,
             log: Log { offsets: 0..120, leader_epoch: None },
             ..Located::default()
-        }));
-        rig.event(Event::Prepared { resume_at: resume_at.map(Position::from) });
+        })));
+        rig.event(Event::Prepared { resume_at: resume_at.map(Position::from), creation: None });
         assert_eq!((rig.partition.state(), rig.partition.positions().unwrap().read), (state, 0));
     }
 
@@ -430,7 +446,7 @@ fn read_under(rig: &mut Rig, offset: i64, leader_epoch: i32) {
         Some(_) => bad_record(offset),
         None => writeln!(rows, "{offset}").map(|()| Encoded::Row).unwrap(),
     };
-    rig.drive(|partition, now| _ = partition.accept(now, at, 8, encode));
+    rig.record_at(at, encode);
 }
 
 #[test]
@@ -453,15 +469,56 @@ fn records_that_took_those_offsets_after_a_truncation_are_sent() {
     assert_eq!(take_offsets(&mut rig.batches[0].rows, usize::MAX), Vec::from_iter(3..10));
 }
 
+/// Starts a partition on the table of this `creation`, and returns the commit that claims it.
+fn claim_on(
+    rig: &mut Rig,
+    creation: u64,
+    committed: Option<&Checkpoint>,
+    log: Range<i64>,
+) -> Checkpoint {
+    let (committed, log) = (committed.cloned(), Log { offsets: log, leader_epoch: None });
+    rig.event(Event::Located(Box::new(Located { committed, log, ..Located::default() })));
+    rig.event(Event::Prepared { resume_at: None, creation: Some(creation) });
+    rig.partition.commit_due().unwrap().checkpoint().clone()
+}
+
+/// The commit of a partition that delivered 5 to 19 to table 1, which was last seen at 10.
+fn commit_after_a_sighting() -> Checkpoint {
+    let mut rig = Rig::new(|rules| rules.thresholds.count = 5);
+    claim_on(&mut rig, 1, None, 5..100);
+    rig.commit();
+    rig.event(Event::Ready { resume_at: None });
+    rig.partition.fetch_started();
+    rig.rows(5..20);
+    [5..10, 10..15, 15..20].into_iter().for_each(|offsets| rig.confirm(offsets));
+    rig.event(Event::TableSeen { unseen_from: Some(10.into()) });
+    let commit = rig.partition.commit_due().unwrap();
+    Checkpoint::read(20, commit.checkpoint().metadata().as_bytes())
+}
+
 #[test]
-fn a_resend_goes_behind_the_commit_but_not_behind_the_log() {
-    for (log_start, resumed_at) in [(0, 10), (15, 15)] {
-        let mut rig = Rig::new(|_| {});
-        rig.start(Some(20), 0..100, None);
-        rig.event(Event::Resend { from: 10.into(), reason: "replaced".into() });
-        rig.pass(SECOND);
-        assert_eq!(rig.start(Some(20), log_start..100, None), Some(resumed_at));
+fn the_next_owner_goes_back_to_the_last_sighting_of_a_replaced_table_but_not_behind_the_log() {
+    let committed = commit_after_a_sighting();
+    for (creation, log_start, resumed_at) in [(1, 0, 20), (2, 0, 10), (2, 15, 15), (2, 20, 20)] {
+        let claim = claim_on(&mut Rig::new(|_| {}), creation, Some(&committed), log_start..100);
+        assert_eq!((claim.offset, claim.sighting.unwrap().creation), (resumed_at, creation));
     }
+}
+
+#[test]
+fn a_rewind_before_the_resend_is_committed_does_not_cancel_it() {
+    let (committed, mut rig) = (commit_after_a_sighting(), Rig::new(|_| {}));
+    claim_on(&mut rig, 2, Some(&committed), 0..100);
+    rig.event(Event::Rewind { reason: String::new() });
+    rig.pass(SECOND);
+    assert_eq!(claim_on(&mut rig, 2, Some(&committed), 0..100).offset, 10);
+}
+
+#[test]
+fn a_sighting_of_the_table_that_a_topic_was_moved_from_repeats_nothing() {
+    let binding = Some(Binding { to: "another".into(), generation: 0 });
+    let committed = Checkpoint { binding, ..commit_after_a_sighting() };
+    assert_eq!(claim_on(&mut Rig::new(|_| {}), 2, Some(&committed), 0..100).offset, 20);
 }
 
 #[test]

@@ -23,6 +23,7 @@ pub struct Assigned<D> {
     /// Whether each [`Pause`] holds.
     pub(super) pauses: [bool; 3],
     pub(super) read_before_turn: Option<i64>,
+    pub(super) has_been_queued: bool,
     /// Whether the last thing polled for it was its end.
     pub(super) at_end: bool,
 }
@@ -47,15 +48,13 @@ pub(super) struct Partitions<D> {
     assigned: Vec<Assigned<D>>,
     by_id: HashMap<Id, usize>,
     by_name: HashMap<Box<[u8]>, HashMap<i32, usize>>,
-    /// Index of the last partition found, cached because records come in runs from one partition.
-    last_found: usize,
     next_id: Id,
 }
 
 impl<D> Partitions<D> {
     pub fn new() -> Self {
         let (assigned, by_id, by_name) = Default::default();
-        Self { assigned, by_id, by_name, last_found: 0, next_id: 0 }
+        Self { assigned, by_id, by_name, next_id: 0 }
     }
 
     pub fn new_id(&mut self) -> Id {
@@ -84,15 +83,8 @@ impl<D> Partitions<D> {
         removed
     }
 
-    #[inline]
     pub fn find(&mut self, topic: &[u8], partition: i32) -> Option<&mut Assigned<D>> {
-        let is_it = |assigned: &Assigned<D>| {
-            assigned.name.partition == partition && assigned.name.topic.as_bytes() == topic
-        };
-        if !self.assigned.get(self.last_found).is_some_and(is_it) {
-            self.last_found = *self.by_name.get(topic)?.get(&partition)?;
-        }
-        self.assigned.get_mut(self.last_found)
+        self.assigned.get_mut(*self.by_name.get(topic)?.get(&partition)?)
     }
 
     pub fn id_of(&self, name: &TopicPartition) -> Option<Id> {

@@ -27,12 +27,13 @@ impl<D> Task<D> {
         let mut ids = std::mem::take(&mut fetches.to_seek);
         ids.sort_unstable();
         ids.dedup();
+        self.queue_newcomers(&ids);
         let wanted = ids.into_iter().filter_map(|id| {
             let assigned = self.partitions.get(id)?;
             Some((id, (assigned.name.clone(), assigned.partition.fetch_from()?)))
         });
         let starts: Vec<_>;
-        (fetches.seeking, starts) = wanted.unzip();
+        (self.fetches.seeking, starts) = wanted.unzip();
         if !starts.is_empty() {
             self.actions.push_back(Action::Seek(starts));
         }

@@ -21,16 +21,16 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use crate::memory::Budget;
-use crate::partition::{
-    self, Epoch, Event, HoldCause, Identity, Partition, Position, TopicPartition,
-};
-use crate::record::{Encoded, Problem};
+use crate::partition::{self, Epoch, Event, HoldCause, Identity, Partition, Run, TopicPartition};
 pub use assigned::{Assigned, Id};
 use assigned::{Partitions, Pause};
 pub use protocol::{Action, Notice, Refusal, Settings};
 pub use rebalance::LAST_COMMIT;
 
 const LONGEST_TICK: Duration = Duration::from_millis(100);
+
+/// The bytes that each record counts for in a turn, beyond its row.
+const RECORD_WEIGHT: usize = 64;
 
 /// Gives the end of a partition's log, as of the last fetch.
 pub type Ends<'a> = &'a dyn Fn(&TopicPartition) -> i64;
@@ -100,30 +100,25 @@ impl<D> Task<D> {
         self.update(epoch.assignment, |partition| partition.handle(now, epoch, event));
     }
 
-    /// Offers a record that was polled. If its partition wants it, `encode` appends its row to the
-    /// partition's own buffer, which saves a copy. A [`Problem`] given to `encode` makes the record a
-    /// bad one. Returns whether there may be actions, or a wait for memory.
-    #[inline]
-    pub fn offer(
-        &mut self,
-        now: Instant,
-        (topic, partition): (&[u8], i32),
-        at: Position,
-        estimate: impl FnOnce(&D) -> usize,
-        encode: impl FnOnce(&mut D, Option<Problem>, &mut Vec<u8>) -> Encoded,
-    ) -> bool {
-        let Some(assigned) = self.partitions.find(topic, partition) else { return false };
+    /// Finds the partition that some polled records are for.
+    pub fn find(&mut self, topic: &[u8], partition: i32) -> Option<(Id, &Partition, &mut D)> {
+        self.partitions.find(topic, partition).map(|it| (it.id(), &it.partition, &mut it.driver))
+    }
+
+    /// Offers encoded records to their partition, which takes them up to the end of its next batch.
+    /// Carry out the actions, and offer the rest until none is left.
+    pub fn offer(&mut self, now: Instant, id: Id, run: &mut Run) {
+        let Some(assigned) = self.partitions.get_mut(id) else { return run.clear(0) };
         assigned.at_end = false;
-        let (bytes, objection) = (estimate(&assigned.driver), assigned.partition.objection_to(at));
-        self.rotation.bytes += bytes;
-        let encode = |rows: &mut Vec<u8>| encode(&mut assigned.driver, objection, rows);
-        let has_changed = assigned.partition.accept(now, at, bytes, encode);
+        // Records that make no row take time to read too.
+        let weight = |run: &Run| run.bytes() + run.left() * RECORD_WEIGHT;
+        let before = weight(run);
+        let has_changed = assigned.partition.accept(now, run);
+        self.rotation.bytes += before - weight(run);
         if has_changed {
-            let id = assigned.id();
             self.update(id, |_| {});
             self.check_memory(now, id);
         }
-        has_changed
     }
 
     /// See [`Partition::reached_end`].

@@ -68,6 +68,7 @@ impl<D> Task<D> {
                 driver,
                 pauses: Default::default(),
                 read_before_turn: None,
+                has_been_queued: false,
                 at_end: false,
             });
             self.set_pause(id, Pause::User, self.is_paused);

@@ -79,6 +79,30 @@ impl<D> Task<D> {
         self.rotation.bytes_at_last_tick = self.rotation.bytes;
     }
 
+    /// Queues the partitions that are starting with a backlog, if the window has no room for them.
+    pub(super) fn queue_newcomers(&mut self, starting: &[Id]) {
+        if self.partitions.iter().len() <= WINDOW {
+            return;
+        }
+        let is_deep =
+            |assigned: &Assigned<D>| assigned.partition.backlog_at_start() >= WORTH_QUEUEING;
+        let active = self.partitions.iter().filter(|it| it.partition.is_fetching() && is_deep(it));
+        let room = WINDOW.saturating_sub(active.count());
+        let is_new = |it: &Assigned<D>| {
+            !it.has_been_queued && it.partition.fetch_from().is_some() && is_deep(it)
+        };
+        let new = starting.iter().filter(|&&id| self.partitions.get(id).is_some_and(is_new));
+        for &id in Vec::from_iter(new.skip(room)) {
+            self.queue(id);
+        }
+    }
+
+    fn queue(&mut self, id: Id) {
+        self.set_pause(id, Pause::Turn, true);
+        self.rotation.queued.push_back(id);
+        self.partitions.get_mut(id).into_iter().for_each(|it| it.has_been_queued = true);
+    }
+
     fn end_turn(&mut self, ends: Ends) {
         let was_served = |assigned: &Assigned<D>| assigned.read() != assigned.read_before_turn;
         let waiting = self
@@ -95,8 +119,7 @@ impl<D> Task<D> {
                     .ids_where(|assigned| was_served(assigned) && assigned.backlog(ends) > 0),
             );
             for id in deep.into_iter().skip(WINDOW) {
-                self.set_pause(id, Pause::Turn, true);
-                self.rotation.queued.push_back(id);
+                self.queue(id);
             }
         }
         self.rotation.bytes = 0;

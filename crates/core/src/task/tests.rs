@@ -2,6 +2,7 @@ use std::collections::BTreeSet;
 
 use super::*;
 use crate::partition::{Batch, Located, Log, Rules, StreamAction, Thresholds};
+use crate::record::Encoded;
 
 const SECOND: Duration = Duration::from_secs(1);
 const LOG_END: i64 = 1_000_000;
@@ -56,13 +57,15 @@ impl Rig {
             match action {
                 Action::LookUp(asked) => {
                     let log = Log { offsets: 0..LOG_END, leader_epoch: None };
-                    let found = Event::Located(Located { log, ..Located::default() });
+                    let found = Event::Located(Box::new(Located { log, ..Located::default() }));
                     let answers = asked.into_iter().map(|(name, _)| (name, found.clone()));
                     self.task.looked_up(now, answers.collect());
                 }
-                Action::Stream(epoch, StreamAction::Prepare(_)) => {
-                    self.task.handle(now, epoch, Event::Prepared { resume_at: None })
-                }
+                Action::Stream(epoch, StreamAction::Prepare(_)) => self.task.handle(
+                    now,
+                    epoch,
+                    Event::Prepared { resume_at: None, creation: None },
+                ),
                 Action::Stream(epoch, StreamAction::Open { .. }) => {
                     self.task.handle(now, epoch, Event::Ready { resume_at: None })
                 }
@@ -98,11 +101,14 @@ impl Rig {
     }
 
     fn offer(&mut self, partition: i32, offset: i64) {
-        let encode = |_: &mut (), _, rows: &mut Vec<u8>| {
+        let mut run = Run::default();
+        run.push(offset.into(), |rows| {
             rows.extend(b"{}\n");
             Encoded::Row
-        };
-        self.task.offer(self.now, (b"t", partition), offset.into(), |_| 100, encode);
+        });
+        if let Some((id, ..)) = self.task.find(b"t", partition) {
+            self.task.offer(self.now, id, &mut run);
+        }
         self.act();
     }
 
@@ -202,10 +208,22 @@ fn ending_one_reason_for_a_pause_does_not_end_another() {
 #[test]
 fn a_partition_that_has_had_its_turn_rests_until_the_others_have() {
     let mut rig = Rig::running(usize::MAX / 4, 2);
-    (0..240).for_each(|offset| rig.offer(0, offset));
+    (0..400).for_each(|offset| rig.offer(0, offset));
     rig.pass(SECOND / 10);
     assert_eq!(rig.fetching, [1].into());
     rig.task.waited(SECOND);
     rig.pass(SECOND / 10);
     assert_eq!(rig.fetching, [0, 1].into());
+}
+
+#[test]
+fn partitions_that_start_with_a_backlog_are_fetched_a_window_at_a_time() {
+    let mut rig = Rig::running(usize::MAX / 4, 300);
+    assert_eq!(rig.fetching, (0..256).collect());
+    for partition in 0..50 {
+        let name = TopicPartition { topic: "t".into(), partition };
+        rig.task.reached_end(rig.now, &name, LOG_END, || None);
+    }
+    rig.pass(SECOND / 10);
+    assert_eq!(rig.fetching, (50..300).collect());
 }

@@ -1,15 +1,16 @@
 //! Notices through `SHOW TABLES` that a table was replaced, as its elastic channel may never say.
-//! That is too slow and costly to do before each commit, so committed rows may have to be resent.
+//! That is too slow and costly to do before each commit, so the partition keeps a
+//! [`sinkd_core::partition::Sighting`], and resends from there when it next starts.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
 use parking_lot::Mutex;
 use sinkd_config::Object;
-use sinkd_core::partition::Position;
+use sinkd_core::partition::{Event, Origin, Position};
 use tokio::sync::{Notify, watch};
 
-use crate::Snowflake;
+use crate::{Receipts, Snowflake};
 
 /// Time between checks, in multiples of `kafka.discovery_interval`: a minute by default.
 const INTERVALS: u32 = 12;
@@ -46,52 +47,48 @@ impl Looks {
     }
 }
 
-/// The rows of one partition that had their receipts between two looks.
-pub(super) struct Unseen {
-    looks_before: u64,
-    pub from: Position,
-    pub rows: usize,
-}
-
 /// One partition's watch on the table that it started with.
 pub(super) struct Lookout {
     looks: Arc<Looks>,
     creation: u64,
-    unseen: Mutex<Vec<Unseen>>,
+    /// The first receipt after each look began, with that look's number.
+    unseen: Mutex<Vec<(u64, Position)>>,
 }
 
 impl Lookout {
-    pub fn new(looks: Arc<Looks>, creation: u64) -> Self {
+    pub fn new(looks: Arc<Looks>, creation: u64, origin: &Origin) -> Self {
+        // The last owner may have left rows that no look has followed.
+        if origin.has_delivered_rows {
+            looks.wanted.notify_one();
+        }
         Self { looks, creation, unseen: Mutex::default() }
     }
 
     /// Batches must come in order.
-    pub fn note_delivered(&self, from: Position, rows: usize) {
-        let (looks_before, mut unseen) = (self.looks.begun.load(SeqCst), self.unseen.lock());
-        match unseen.last_mut().filter(|last| last.looks_before == looks_before) {
-            Some(last) => last.rows += rows,
-            None => {
-                unseen.push(Unseen { looks_before, from, rows });
-                self.looks.wanted.notify_one();
-            }
+    pub fn note_delivered(&self, from: Position) {
+        let (look, mut unseen) = (self.looks.begun.load(SeqCst), self.unseen.lock());
+        if unseen.last().is_none_or(|last| last.0 != look) {
+            unseen.push((look, from));
+            self.looks.wanted.notify_one();
         }
     }
 
-    /// Waits until the table is replaced. Returns the rows delivered since the check before, if
-    /// any.
-    pub async fn until_replaced(&self) -> Option<Unseen> {
+    /// Tells the partition of each look that finds the same table, until one finds another.
+    pub async fn until_replaced(&self, receipts: &Receipts) {
         let (mut latest, mut seen) = (self.looks.latest.subscribe(), self.looks.begun.load(SeqCst));
         loop {
             let look = latest.wait_for(|(number, _)| *number > seen).await.map(|look| *look);
             let creation;
             (seen, creation) = look.expect("the sender is in `self`");
-            let mut unseen = self.unseen.lock();
-            if creation.is_some_and(|creation| creation != self.creation) {
-                let join = |all: Unseen, more: Unseen| Unseen { rows: all.rows + more.rows, ..all };
-                return unseen.drain(..).reduce(join);
+            match creation {
+                None => self.looks.wanted.notify_one(),
+                Some(creation) if creation != self.creation => return,
+                Some(_) => {
+                    let mut unseen = self.unseen.lock();
+                    unseen.retain(|(look, _)| *look >= seen);
+                    receipts.send(Event::TableSeen { unseen_from: unseen.first().map(|it| it.1) });
+                }
             }
-            // Forget older rows even after a failed check, to bound what can be sent again.
-            unseen.retain(|unseen| unseen.looks_before >= seen);
         }
     }
 }

@@ -3,7 +3,6 @@
 //! its 200.
 
 use std::convert::Infallible;
-use std::mem::take;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -18,7 +17,7 @@ use tokio::sync::{mpsc, oneshot};
 use super::Pipe;
 use super::health::Reading;
 use super::receipt::{Cutoff, Outcome, Receipt};
-use super::replacement::{Lookout, Unseen};
+use super::replacement::Lookout;
 use crate::stream::closed;
 use crate::{Receipts, Snowflake, SourcePartition, Stop, Stream};
 
@@ -61,21 +60,17 @@ impl<'a> Sender<'a> {
     }
 
     pub async fn run(&self, stream: Stream) -> Result<Infallible, Stop> {
-        let replaced = OptionFuture::from(self.lookout.as_ref().map(Lookout::until_replaced));
-        let unseen = tokio::select! {
+        let replaced = self.lookout.as_ref().map(|it| it.until_replaced(&self.receipts));
+        tokio::select! {
             biased;
-            Some(unseen) = replaced => unseen,
+            Some(()) = OptionFuture::from(replaced) => {}
             ended = self.deliver(stream) => return ended,
         };
-        let target = &self.source.route.target;
         let reason = format!(
-            "the table of {target} was replaced. The partition resumes by itself, and sends again \
-             the rows delivered since the old one was last seen"
+            "the table of {} was replaced. The partition resumes by itself, and sends again the \
+             rows delivered since the old one was last seen",
+            self.source.route.target
         );
-        if let Some(Unseen { from, rows, .. }) = unseen {
-            self.snowflake.telemetry.metrics.count_duplicates(target, rows);
-            self.receipts.send(Event::Resend { from, reason: reason.clone() });
-        }
         Err(Stop::Hold(HoldCause::Destination, reason))
     }
 
@@ -159,9 +154,10 @@ impl<'a> Sender<'a> {
         if !outcome.failures.is_empty() {
             return Ok(Some(outcome));
         }
-        let (offsets, rows) = (outcome.offsets.clone(), take(&mut outcome.rows_acknowledged));
+        let offsets = outcome.offsets.clone();
+        outcome.rows_acknowledged = 0;
         if let Some(lookout) = &self.lookout {
-            lookout.note_delivered(Position { offset: offsets.start, leader_epoch }, rows);
+            lookout.note_delivered(Position { offset: offsets.start, leader_epoch });
         }
         self.receipts.send(Event::Durable { offsets });
         Ok(None)

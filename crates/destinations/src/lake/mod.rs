@@ -218,7 +218,7 @@ impl Lake {
                 created => created.map_err(held)?,
             }
         }
-        let position = stream.claim(stored.resume_at).await?.position;
+        let position = stream.claim(stored.resume_at, None).await?.position;
         if files.bookmark.is_some_and(|found| found != bookmark) {
             self.replace_bookmark(&source, &bookmark).await?;
         }

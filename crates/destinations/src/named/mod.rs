@@ -188,8 +188,9 @@ impl Named {
 
         // Take the permit first, as a claim would expire while waiting for it.
         let turn = self.opens.acquire().await;
-        let claim =
-            timeout(CLAIM_LIFETIME, stream.claim(seen_at)).await.map_err(|_| claim_ran_out())??;
+        let claim = timeout(CLAIM_LIFETIME, stream.claim(seen_at, None))
+            .await
+            .map_err(|_| claim_ran_out())??;
         self.write_marker(&source, &origin.identity, marker.is_some(), seen_at.is_some()).await?;
         let Opened { next_continuation_token: continuation, channel_status: status } =
             self.open(&source, &name, &claim).await?;

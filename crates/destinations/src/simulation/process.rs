@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use sinkd_config::Config;
 use sinkd_core::memory::Budget;
 use sinkd_core::partition::{
-    Checkpoint, Epoch, Event, HoldCause, Identity, Located, Position, Question, StreamAction,
+    Checkpoint, Epoch, Event, HoldCause, Identity, Located, Position, Question, Run, StreamAction,
     TopicPartition,
 };
 use sinkd_core::record::{self, Encoded, Lookup};
@@ -187,7 +187,7 @@ impl Process {
             Some(Rebalance::Assign(index)) => self.task.assign(vec![name_of(index)], |name| {
                 let route = self.config.routes.resolve(&name.topic).unwrap().into();
                 let source = SourcePartition::new(name, &route);
-                (PartitionDriver::new(source, &self.encoders), Some(route.target.to_string()))
+                (PartitionDriver::new(source), Some(route.target.to_string()))
             }),
             Some(Rebalance::Revoke(index)) => self.task.revoke(now, vec![name_of(index)]),
             Some(Rebalance::Lost) => {
@@ -220,47 +220,74 @@ impl Process {
         if outside.chance.fault("repeat", 60) {
             cursor.next -= outside.chance.random.i64(1..5);
         }
-        let Some((&offset, &Record { serial, content })) = log.records.range(cursor.next..).next()
-        else {
+        let mut polled = Vec::from_iter(
+            log.records.range(cursor.next..).take(outside.chance.random.usize(1..4)),
+        );
+        // A damaged batch is polled as an event of its own.
+        let damaged = polled.iter().position(|(_, it)| matches!(it.content, Content::Damaged));
+        polled.truncate(damaged.map_or(usize::MAX, |at| at.max(1)));
+        let Some(&(&last, _)) = polled.last() else {
             let leader_epoch = log.epoch_of(log.end - 1);
             cursor.next = log.end;
             cursor.fetched = cursor.fetched.max(Position { offset: log.end, leader_epoch });
             return self.task.reached_end(now, &name, log.end, || leader_epoch);
         };
-        let at = Position { offset, leader_epoch: log.epoch_of(offset) };
-        cursor.next = offset + 1;
-        cursor.fetched = cursor.fetched.max(Position { offset: offset + 1, ..at });
-        let value = match content {
-            Content::Row => Some(format!(r#"{{"n":{serial}}}"#)),
-            Content::Bad => Some(format!("!{serial}")),
-            Content::Tombstone => None,
-            // The client reports it, and reads on past it.
-            Content::Damaged => {
-                let own = self.task.partitions().find(|it| it.name == name);
-                if own.and_then(|it| it.partition.positions()).is_some_and(|it| it.read <= offset) {
-                    self.task.unreadable(now, &name, "damaged".into());
+        cursor.next = last + 1;
+        cursor.fetched =
+            cursor.fetched.max(Position { offset: last + 1, leader_epoch: log.epoch_of(last) });
+        // The client reports it, and reads on past it.
+        if damaged == Some(0) {
+            let own = self.task.partitions().find(|it| it.name == name);
+            if own.and_then(|it| it.partition.positions()).is_some_and(|it| it.read <= last) {
+                self.task.unreadable(now, &name, "damaged".into());
+            }
+            return;
+        }
+        let polled = polled.into_iter().map(|(&offset, &Record { serial, content })| {
+            let value = match content {
+                Content::Row => Some(format!(r#"{{"n":{serial}}}"#)),
+                Content::Bad => Some(format!("!{serial}")),
+                Content::Tombstone | Content::Damaged => None,
+            };
+            (Position { offset, leader_epoch: log.epoch_of(offset) }, value)
+        });
+        self.offer(now, &name, polled.collect(), outside);
+    }
+
+    fn offer(
+        &mut self,
+        now: Instant,
+        name: &TopicPartition,
+        polled: Vec<(Position, Option<String>)>,
+        outside: &mut Outside,
+    ) {
+        let Some((id, _, driver)) = self.task.find(name.topic.as_bytes(), name.partition) else {
+            return;
+        };
+        let (mut encoder, mut run) = (driver.encoder(&self.encoders), Run::default());
+        for (at, value) in &polled {
+            let record = record::Record {
+                offset: at.offset,
+                timestamp: None,
+                key: None,
+                value: value.as_deref().map(str::as_bytes),
+                headers: record::NO_HEADERS,
+            };
+            run.push(*at, |rows| {
+                if !outside.chance.fault("not ready", 60) {
+                    return encoder.encode(&record, 0, &mut Scratch::default(), rows);
                 }
-                return;
-            }
-        };
-        let value = value.as_deref().map(str::as_bytes);
-        let record = record::Record {
-            offset,
-            timestamp: None,
-            key: None,
-            value,
-            headers: record::NO_HEADERS,
-        };
-        let encode = |driver: &mut PartitionDriver, _, rows: &mut Vec<u8>| {
-            if !outside.chance.fault("not ready", 60) {
-                return driver.encoder.encode(&record, 0, &mut Scratch::default(), rows);
-            }
-            let lookup = Arc::<Lookup>::default();
-            let awaited = lookup.clone();
-            outside.call(|_| (), move |()| lookup.finish());
-            Encoded::NotReady(awaited)
-        };
-        self.task.offer(now, (name.topic.as_bytes(), name.partition), at, |_| 12, encode);
+                let lookup = Arc::<Lookup>::default();
+                let awaited = lookup.clone();
+                outside.call(|_| (), move |()| lookup.finish());
+                Encoded::NotReady(awaited)
+            });
+        }
+        driver.give_back(encoder);
+        while run.left() > 0 {
+            self.task.offer(now, id, &mut run);
+            self.act(now, outside);
+        }
     }
 
     fn act(&mut self, now: Instant, outside: &mut Outside) {
@@ -391,12 +418,12 @@ fn look_up(
         let log = &outside.kafka.logs[index_of(&name)];
         let answer = match question {
             Question::Check(epoch) => Event::Checked { epoch_end: Some(log.end_of_epoch(epoch)) },
-            Question::Locate => Event::Located(Located {
+            Question::Locate => Event::Located(Box::new(Located {
                 committed: log.committed.clone(),
                 log: log.describe(),
                 identity: log.identity(),
                 ..Located::default()
-            }),
+            })),
         };
         (name, answer)
     });

@@ -32,6 +32,12 @@ const SMALLEST: usize = 256;
 /// and was not.
 const MOST_GROWTH: usize = 64;
 
+/// The same, for a topic whose last step was limited by memory, and for one whose fetches have taken
+/// half of the room. A trial that a pause cut short, or that saw only the ends of partitions, makes
+/// fetches look far smaller than they are.
+const DENSE_GROWTH: f64 = 2.0;
+const CAREFUL_GROWTH: f64 = 1.2;
+
 /// A topic whose backlog is under `room / SHALLOW` can't fill the room, however it is compressed.
 const SHALLOW: usize = 256;
 
@@ -48,6 +54,8 @@ struct Topic {
     allowance: usize,
     /// Whether the allowance is limited by memory, and not just by its cautious growth.
     is_dense: bool,
+    /// Whether fetches of less than the full size have taken half of the room.
+    has_filled_room: bool,
     /// Average size of a record in memory, in the topic's last run. Zero before the first.
     record_bytes: usize,
     /// Partitions that have returned nothing since a seek. Their known ends are stale.
@@ -102,6 +110,7 @@ pub(super) struct FetchSize {
     round_number: u64,
     left_in_round: usize,
     last_round: Count,
+    last_record_bytes: usize,
     trial: Trial,
     brokers: usize,
     /// Whether the queue has been empty since the last [`Self::resize`].
@@ -121,6 +130,7 @@ impl FetchSize {
             round_number: 0,
             left_in_round: 0,
             last_round: Count::default(),
+            last_record_bytes: 0,
             trial: Trial::default(),
             brokers: 1,
             has_run_dry: false,
@@ -153,12 +163,18 @@ impl FetchSize {
         topic.is_deep = true;
         let allowance = topic.allowance;
         self.set(allowance.min(self.bytes));
+        // What was measured so far came from other partitions, which may have had little left.
+        self.trial.rounds = 0;
     }
 
-    /// Call before each event is counted. `queued` gives how many events are behind it.
-    #[inline]
-    pub fn polled(&mut self, queued: impl FnOnce() -> usize) {
-        match self.left_in_round.checked_sub(1) {
+    /// How many records like the last take `bytes` in memory. Before the first, it is a few.
+    pub fn records_in(&self, bytes: usize) -> usize {
+        bytes.checked_div(self.last_record_bytes).unwrap_or(16).max(1)
+    }
+
+    /// Call before some events are counted. `queued` gives how many more are behind them.
+    pub fn polled(&mut self, events: usize, queued: impl FnOnce() -> usize) {
+        match self.left_in_round.checked_sub(events) {
             Some(left) => self.left_in_round = left,
             None => {
                 self.end_round();
@@ -167,19 +183,21 @@ impl FetchSize {
         }
     }
 
-    /// `source` gives the record's topic and broker.
-    #[inline]
-    pub fn record<'a>(
+    /// Counts one or more records of one partition. `source` gives their topic and broker.
+    pub fn records<'a>(
         &mut self,
         place: Place,
+        records: usize,
         bytes: usize,
         source: impl FnOnce() -> (&'a [u8], i32),
     ) {
         if self.run.place != place || self.run.count.records == 0 {
             self.begin_run(place, source());
         }
-        self.run.count.records += 1;
-        self.run.count.bytes += bytes + BYTES_PER_QUEUED_RECORD;
+        let bytes = bytes + records * BYTES_PER_QUEUED_RECORD;
+        self.run.count.records += records;
+        self.run.count.bytes += bytes;
+        self.last_record_bytes = bytes / records;
     }
 
     pub fn reached_end(&mut self, name: &TopicPartition) {
@@ -245,12 +263,20 @@ impl FetchSize {
         for topic in self.topics.iter_mut().filter(|topic| topic.most > 0) {
             // Fetches that took all there was say nothing of larger ones.
             let filled_fetches = topic.is_deep && topic.waiting > 2 * topic.most;
+            topic.has_filled_room |= spare < 2.0;
             if spare < 1.0 {
                 (topic.allowance, topic.is_dense) = (topic.allowance.min(fits), true);
             } else if filled_fetches {
-                topic.allowance = topic.allowance.max(fits);
-                topic.is_dense = spare < MOST_GROWTH as f64 && fits < self.limits.fetch;
+                let growth = match topic {
+                    Topic { has_filled_room: true, .. } => CAREFUL_GROWTH,
+                    Topic { is_dense: true, .. } => DENSE_GROWTH,
+                    _ => f64::INFINITY,
+                };
+                let most = (topic.allowance as f64 * growth) as usize;
+                topic.allowance = fits.clamp(topic.allowance, most);
+                topic.is_dense = spare < MOST_GROWTH as f64 && topic.allowance < self.limits.fetch;
             }
+            topic.has_filled_room &= topic.allowance < self.limits.fetch;
         }
         self.brokers = runs.len();
         self.begin_trial(0);

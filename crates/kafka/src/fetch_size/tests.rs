@@ -98,9 +98,9 @@ impl Model {
             let log = &mut self.logs[index];
             log.unread -= 1;
             self.queued_bytes -= log.batch.record_bytes + BYTES_PER_QUEUED_RECORD;
-            self.size.polled(|| self.queue.len());
+            self.size.polled(1, || self.queue.len());
             let source = || (log.name.topic.as_bytes(), log.broker);
-            self.size.record((index, log.name.partition), log.batch.record_bytes, source);
+            self.size.records((index, log.name.partition), 1, log.batch.record_bytes, source);
         }
         if self.queue.is_empty() {
             self.size.ran_dry();
@@ -194,6 +194,27 @@ fn a_topic_that_turns_dense_has_its_fetches_cut() {
     model.drain();
     model.produce("topic", 300);
     model.peak = 0;
+    model.drain();
+    model.expect_bounded();
+}
+
+#[test]
+fn the_ends_of_some_partitions_earn_no_large_fetches_for_those_that_wait() {
+    let mut model = Model::new();
+    model.add("zeros", 12, 1, ZEROS, 300);
+    model.drain();
+    for _ in 0..3 {
+        model.logs[0].unread += 100_000;
+        for _ in 0..8 {
+            model.logs[1].unfetched_batches += 1;
+            model.logs[1].unread += ZEROS.records;
+            model.fetch();
+            model.read_down_to(0);
+        }
+        model.resize();
+        model.logs[0].unread = 0;
+    }
+    model.produce("zeros", 300);
     model.drain();
     model.expect_bounded();
 }

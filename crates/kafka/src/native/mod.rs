@@ -13,7 +13,7 @@ use std::ptr::NonNull;
 use rdkafka::TopicPartitionList;
 use rdkafka::bindings as sys;
 
-pub(super) use admin::{describe_topics, group_has_offsets};
+pub(super) use admin::{describe_topics, group_has_offsets, wake_leaders};
 pub(super) use group::describe_group;
 pub(super) use queue::Queue;
 pub use queue::{CommitOutcome, Polled};

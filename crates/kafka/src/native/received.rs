@@ -5,41 +5,66 @@ use std::marker::PhantomData;
 use std::ptr::{null, null_mut};
 
 use rdkafka::bindings as sys;
+use sinkd_core::partition::{Position, TopicPartition};
 use sinkd_core::record::{Headers, Record, Timestamp};
 
-use super::{NativeBox, items, known_epoch};
+use super::{NativeBox, Polled, items, known_epoch, queue, text};
 use sys::{rd_kafka_resp_err_t as Code, rd_kafka_timestamp_type_t as TimestampType};
 
 pub struct Received<'a> {
-    message: *const sys::rd_kafka_message_t,
+    /// Owns the headers too.
+    message: NativeBox<sys::rd_kafka_message_t>,
     /// Null if there are none.
     headers: *mut sys::rd_kafka_headers_t,
     has_unreadable_headers: bool,
-    /// Owns the message and its headers.
-    _event: NativeBox<sys::rd_kafka_event_t>,
+    leader_epoch: Option<i32>,
     _queue: PhantomData<&'a ()>,
 }
 
+// SAFETY: a message may be destroyed on any thread, and the methods only read it.
+unsafe impl Send for Received<'_> {}
+
 impl Received<'_> {
+    /// Fails with the event that the message stands for, if it is no record.
+    ///
     /// # Safety
-    /// `event` owns `message`.
+    /// `message` is a consumer's, and the caller's to give.
     #[inline]
     pub(super) unsafe fn new(
-        message: *const sys::rd_kafka_message_t,
-        event: NativeBox<sys::rd_kafka_event_t>,
-    ) -> Self {
-        let mut headers = null_mut();
-        let has_unreadable_headers = !matches!(
-            unsafe { sys::rd_kafka_message_headers(message, &mut headers) },
-            Code::RD_KAFKA_RESP_ERR_NO_ERROR | Code::RD_KAFKA_RESP_ERR__NOENT
-        );
-        Self { message, headers, has_unreadable_headers, _event: event, _queue: PhantomData }
+        message: *mut sys::rd_kafka_message_t,
+    ) -> Result<Self, Polled<'static>> {
+        unsafe {
+            let owned = NativeBox::new(message, sys::rd_kafka_message_destroy).expect("a message");
+            let message = &*message;
+            if message.err != Code::RD_KAFKA_RESP_ERR_NO_ERROR {
+                return Err(read_error(message));
+            }
+            let leader_epoch = known_epoch(sys::rd_kafka_message_leader_epoch(message));
+            // Asking for the headers allocates, even if there are none. Only Kafka's record format 2
+            // has leader epochs, and in it the number of headers is the byte after the value.
+            let has_none = leader_epoch.is_some()
+                && message.len > 0
+                && *message.payload.cast::<u8>().add(message.len) == 0;
+            let mut headers = null_mut();
+            let has_unreadable_headers = !has_none
+                && !matches!(
+                    sys::rd_kafka_message_headers(message, &mut headers),
+                    Code::RD_KAFKA_RESP_ERR_NO_ERROR | Code::RD_KAFKA_RESP_ERR__NOENT
+                );
+            Ok(Self {
+                message: owned,
+                headers,
+                has_unreadable_headers,
+                leader_epoch,
+                _queue: PhantomData,
+            })
+        }
     }
 
     #[inline]
     fn message(&self) -> &sys::rd_kafka_message_t {
-        // SAFETY: the event keeps it alive.
-        unsafe { &*self.message }
+        // SAFETY: we own it.
+        unsafe { &*self.message.get() }
     }
 
     #[inline]
@@ -54,9 +79,8 @@ impl Received<'_> {
     }
 
     #[inline]
-    pub fn leader_epoch(&self) -> Option<i32> {
-        // SAFETY: the event keeps the message alive.
-        known_epoch(unsafe { sys::rd_kafka_message_leader_epoch(self.message) })
+    pub fn position(&self) -> Position {
+        Position { offset: self.message().offset, leader_epoch: self.leader_epoch }
     }
 
     /// Tells one client's partitions apart, more cheaply than their names.
@@ -67,15 +91,21 @@ impl Received<'_> {
 
     pub fn broker(&self) -> i32 {
         // SAFETY: the message is live.
-        unsafe { sys::rd_kafka_message_broker_id(self.message) }
+        unsafe { sys::rd_kafka_message_broker_id(self.message()) }
     }
 
-    /// Total size of the key, the value and the headers.
+    /// Total size of the key and the value.
+    #[inline]
+    pub fn payload_bytes(&self) -> usize {
+        self.message().key_len + self.message().len
+    }
+
+    /// The same, with the headers.
     #[inline]
     pub fn bytes(&self) -> usize {
         let headers = (0..self.count()).map(|index| self.get(index));
         let headers = headers.map(|(name, value)| name.len() + value.map_or(0, <[u8]>::len));
-        self.message().key_len + self.message().len + headers.sum::<usize>()
+        self.payload_bytes() + headers.sum::<usize>()
     }
 
     #[inline]
@@ -97,6 +127,19 @@ impl Received<'_> {
             TimestampType::RD_KAFKA_TIMESTAMP_NOT_AVAILABLE => None,
         };
         Record { offset: message.offset, timestamp, key, value, headers: self }
+    }
+}
+
+/// # Safety
+/// `message` comes from librdkafka.
+#[cold]
+unsafe fn read_error(message: &sys::rd_kafka_message_t) -> Polled<'static> {
+    unsafe {
+        let topic = (!message.rkt.is_null()).then(|| text(sys::rd_kafka_topic_name(message.rkt)));
+        let name =
+            topic.map(|it| TopicPartition { topic: it.into(), partition: message.partition });
+        let description = text(sys::rd_kafka_message_errstr(message));
+        queue::failed(message.err.into(), name.map(|it| (it, message.offset)), description, false)
     }
 }
 

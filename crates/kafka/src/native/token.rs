@@ -167,14 +167,6 @@ impl<T: Native> WithTokens<T> {
     }
 }
 
-impl<C: ConsumerContext> WithTokens<BaseConsumer<C>> {
-    /// Unparks the calling thread whenever there is something to poll.
-    pub fn wake_this_thread(&mut self) {
-        let thread = std::thread::current();
-        self.client.set_nonempty_callback(move || thread.unpark());
-    }
-}
-
 impl<T: Native> Deref for WithTokens<T> {
     type Target = T;
 

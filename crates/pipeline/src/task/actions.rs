@@ -32,6 +32,7 @@ impl Runner<'_> {
                     }
                 }
                 Action::Seek(starts) => {
+                    self.forget_polled(&starts);
                     let worked = self.fetcher.fetch(&starts).unwrap_or_else(|error| {
                         log.warn("seek", &format!("cannot seek yet: {error}"));
                         vec![false; starts.len()]

@@ -26,7 +26,9 @@ pub(super) fn look_up(
         let checked = shared.admin.epoch_ends(&to_check)?.into_iter();
         let located = shared.admin.locate(&to_locate, catalog)?.into_iter();
         let checked = checked.map(|(name, epoch_end)| (name, Event::Checked { epoch_end }));
-        Ok(checked.chain(located.map(|(name, found)| (name, Event::Located(found)))).collect())
+        Ok(checked
+            .chain(located.map(|(name, found)| (name, Event::Located(Box::new(found)))))
+            .collect())
     };
     ask().unwrap_or_else(|error: KafkaError| {
         let warning = format!("cannot look up the group's offsets; retrying: {error}");

@@ -4,12 +4,15 @@
 mod actions;
 mod ages;
 mod departure;
+mod encoding;
 mod lookups;
 mod mailbox;
 mod polling;
 mod report;
+mod threads;
 
 use std::cell::OnceCell;
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
@@ -17,10 +20,10 @@ use std::time::{Duration, Instant};
 use anyhow::Context;
 use sinkd_config::Config;
 use sinkd_core::memory::Budget;
-use sinkd_core::partition::TopicPartition;
+use sinkd_core::partition::{Run, TopicPartition};
 use sinkd_core::task::Task;
 use sinkd_destinations::{Destinations, PartitionDriver, SourcePartition};
-use sinkd_kafka::{Admin, Catalog, Member};
+use sinkd_kafka::{Admin, Catalog, Member, Polled};
 use sinkd_rows::{Encoders, Scratch};
 use sinkd_util::background::Background;
 use tokio::sync::watch;
@@ -29,6 +32,7 @@ use crate::observe::{Load, Membership, Status};
 pub use ages::written_ms;
 pub use departure::Departure;
 use mailbox::{Inbox, Message};
+pub use threads::Cores;
 
 /// Time between resizings of fetches. Each asks the client for the end of every partition.
 const SIZING_INTERVAL: Duration = Duration::from_millis(90);
@@ -41,6 +45,7 @@ pub struct Shared {
     pub encoders: Encoders,
     pub destinations: Destinations,
     pub budget: Arc<Budget>,
+    pub cores: Cores,
     pub status: Arc<Status>,
     pub background: Background,
     pub paused: AtomicBool,
@@ -62,7 +67,7 @@ impl Shared {
             None => self.config.routes.resolve(&name.topic).map_err(|error| error.0)?.into(),
         };
         let source = SourcePartition { task, ..SourcePartition::new(name, &route) };
-        Ok(PartitionDriver::new(source, &self.encoders))
+        Ok(PartitionDriver::new(source))
     }
 }
 
@@ -99,7 +104,14 @@ struct Runner<'a> {
     fetcher: &'a Member,
     second: &'a OnceCell<Member>,
     inbox: Inbox,
-    scratch: Scratch,
+    /// What has been polled, and not yet given to the task.
+    polled: VecDeque<Polled<'a>>,
+    prefetch: usize,
+    threads: threads::Threads,
+    /// Working memory for each of those threads.
+    scratches: Vec<Scratch>,
+    /// Empty runs, kept for their memory.
+    runs: Vec<Run>,
     catalog: Arc<Catalog>,
     membership: Membership,
     /// The consumer has to be replaced.
@@ -119,16 +131,20 @@ impl<'a> Runner<'a> {
         member: &'a Member,
         second: &'a OnceCell<Member>,
     ) -> Self {
-        let now = Instant::now();
+        let (now, settings) = (Instant::now(), shared.config.task_settings());
         Self {
             id,
             shared,
-            task: Task::new(now, shared.config.task_settings(), shared.budget.clone()),
+            task: Task::new(now, settings, shared.budget.clone()),
             member,
             fetcher: member,
             second,
             inbox: Inbox::for_this_thread(),
-            scratch: Scratch::default(),
+            polled: VecDeque::new(),
+            prefetch: settings.prefetch,
+            threads: threads::Threads::new(now),
+            scratches: Vec::new(),
+            runs: Vec::new(),
             catalog: Arc::default(),
             membership: Membership::default(),
             rejoining: false,
@@ -187,6 +203,7 @@ impl<'a> Runner<'a> {
         std::thread::park_timeout(longest.min(self.next_tick.saturating_duration_since(now)));
         let slept = now.elapsed();
         self.task.waited(slept);
+        self.threads.waited += slept;
         slept
     }
 
@@ -224,6 +241,7 @@ impl<'a> Runner<'a> {
         self.act(now)?;
         if now >= self.next_sizing {
             self.next_sizing = now + SIZING_INTERVAL;
+            self.threads.review(now, &self.shared.cores);
             let fetched = self.task.partitions().filter(|it| it.partition.is_fetching());
             fetcher.size_fetches(fetched.map(|it| (&it.name, it.backlog(&ends))));
         }

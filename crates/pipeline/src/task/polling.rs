@@ -1,67 +1,67 @@
 //! Turns what Kafka's client gives into the task's inputs.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::time::Instant;
 
 use anyhow::bail;
 use sinkd_core::partition::{Position, TopicPartition};
-use sinkd_core::record::Encoded;
 use sinkd_core::task::Refusal;
-use sinkd_kafka::{CommitOutcome, ErrorCode, Fault, Polled, Received, Unreadable};
+use sinkd_kafka::{CommitOutcome, ErrorCode, Fault, Polled, Unreadable};
+use sinkd_util::MIB;
 
-use super::{Feed, Runner, written_ms};
+use super::{Feed, Runner};
 use crate::observe::Membership;
 
-/// Most records polled between checks of the clock, the inbox and the timers.
-const BURST: usize = 512;
+/// The memory of the records that are polled between checks of the clock, the inbox and the timers.
+const BURST: usize = MIB / 2;
 
 impl Runner<'_> {
-    /// Polls for one burst. Returns whether anything came.
+    /// Polls for one burst, or goes on with the last. Returns whether there was anything.
     pub(super) fn poll(&mut self, now: Instant) -> anyhow::Result<bool> {
-        let now_ms = jiff::Timestamp::now().as_millisecond();
-        let (member, second) = (self.member, self.second);
-        for polled in 0..BURST {
-            match member.poll().or_else(|| second.get()?.poll()) {
-                None => return Ok(polled > 0),
-                Some(Polled::Record(received)) => {
-                    if !self.offer(now, now_ms, &received) {
-                        continue;
-                    }
+        // Each further thread needs enough work to be worth starting.
+        let bytes = BURST + (self.threads.count() - 1) * 4 * BURST;
+        let bytes = bytes.min(self.prefetch / 2);
+        if self.polled.is_empty() {
+            self.member.poll(bytes, &mut self.polled);
+            self.second.get().inspect(|second| second.poll(bytes, &mut self.polled));
+        }
+        let has_any = !self.polled.is_empty();
+        while !self.task.is_blocked()
+            && let Some(polled) = self.polled.pop_front()
+        {
+            match polled {
+                Polled::Records(_) => {
+                    self.polled.push_front(polled);
+                    self.take_records(now)?
                 }
-                Some(Polled::End { partition, offset }) => {
+                Polled::End { partition, offset } => {
                     let leader_epoch = || self.fetcher.epoch_before(&partition, offset);
                     self.task.reached_end(now, &partition, offset, leader_epoch)
                 }
-                Some(Polled::Assign(partitions)) => self.assign(now, partitions)?,
-                Some(Polled::Revoke(partitions)) => self.revoke(now, partitions)?,
-                Some(Polled::Committed(outcome)) => self.committed(now, outcome),
-                Some(Polled::Fault(fault)) => self.fault(now, fault)?,
+                Polled::Assign(partitions) => self.assign(now, partitions)?,
+                Polled::Revoke(partitions) => self.revoke(now, partitions)?,
+                Polled::Committed(outcome) => self.committed(now, outcome),
+                Polled::Fault(fault) => self.fault(now, fault)?,
             }
             self.act(now)?;
-            if self.task.is_blocked() {
-                break;
-            }
         }
-        Ok(true)
+        Ok(has_any)
     }
 
-    #[inline]
-    fn offer(&mut self, now: Instant, now_ms: i64, received: &Received) -> bool {
-        let record = received.record();
-        let at = Position { offset: record.offset, leader_epoch: received.leader_epoch() };
-        let estimate =
-            |feed: &Feed| feed.driver.as_ref().map_or(0, |it| it.encoder.estimate(&record));
-        let encode = |feed: &mut Feed, objection, rows: &mut Vec<u8>| -> Encoded {
-            let driver = feed.driver.as_mut().expect("a partition with no route takes no record");
-            feed.ages.read(now, record.offset, written_ms(&record, now_ms));
-            self.load.bytes_read +=
-                (record.key.map_or(0, <[u8]>::len) + record.value.map_or(0, <[u8]>::len)) as u64;
-            match objection {
-                None => driver.encoder.encode(&record, now_ms, &mut self.scratch, rows),
-                Some(problem) => driver.encoder.set_aside(&record, problem),
+    /// Forgets what was polled for these partitions. After their seek, it would be taken to follow
+    /// the new position.
+    pub(super) fn forget_polled(&mut self, starts: &[(TopicPartition, Position)]) {
+        let sought: HashSet<_> =
+            starts.iter().map(|(name, _)| (name.topic.as_bytes(), name.partition)).collect();
+        self.polled.retain(|polled| match polled {
+            Polled::Records(run) => !sought.contains(&(run[0].topic(), run[0].partition())),
+            Polled::Fault(fault) if stops_fetching(fault.code) => true,
+            Polled::End { partition, .. }
+            | Polled::Fault(Fault { partition: Some(partition), .. }) => {
+                !sought.contains(&(partition.topic.as_bytes(), partition.partition))
             }
-        };
-        self.task.offer(now, (received.topic(), received.partition()), at, estimate, encode)
+            _ => true,
+        });
     }
 
     fn assign(&mut self, now: Instant, names: Vec<TopicPartition>) -> anyhow::Result<()> {
@@ -133,8 +133,7 @@ impl Runner<'_> {
                 "another consumer has this one's group.instance.id; give each copy of sinkd its own ({description})"
             ),
             _ if fatal => bail!("Kafka's client cannot go on: {description}"),
-            // The client has stopped fetching the partition, and only a new assignment restarts it.
-            (ErrorCode::AutoOffsetReset | ErrorCode::LogTruncation, Some(_)) => {
+            (_, Some(_)) if stops_fetching(code) => {
                 tracing::warn!(
                     "the next offset is no longer in the log; rejoining the group to look again ({description})"
                 );
@@ -148,4 +147,9 @@ impl Runner<'_> {
         }
         Ok(())
     }
+}
+
+/// Whether the client has stopped fetching the partition, so that only a new assignment restarts it.
+fn stops_fetching(code: ErrorCode) -> bool {
+    matches!(code, ErrorCode::AutoOffsetReset | ErrorCode::LogTruncation)
 }

@@ -66,6 +66,18 @@ pub(super) fn publish(
                 lost.end - 1
             );
         }
+        Report::Resending(offsets) => {
+            if let Ok(route) = config.routes.resolve(topic) {
+                metrics.count_duplicates(&route.target, (offsets.end - offsets.start) as usize);
+            }
+            tracing::warn!(
+                topic,
+                partition,
+                "the table was replaced, so offsets {} to {}, which were delivered since it was last seen, are sent again",
+                offsets.start,
+                offsets.end - 1
+            );
+        }
         Report::Rewound { reason } => {
             metrics.rewinds.with([topic]).inc();
             if log.allows(&format!("rewind {topic}")) {

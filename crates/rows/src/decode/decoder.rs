@@ -38,8 +38,6 @@ pub(crate) struct Decoder {
     plans: Vec<(SchemaId, Message, Arc<dyn Plan>)>,
     message: Message,
     envelopes: Envelopes,
-    /// How many bytes longer the last key or value was as JSON.
-    growth: usize,
     clamped: u64,
 }
 
@@ -62,13 +60,7 @@ impl Decoder {
             message: Message::default(),
             clamped: 0,
             envelopes,
-            growth: 0,
         }
-    }
-
-    /// About how long `bytes` bytes will be as JSON.
-    pub fn estimate(&self, bytes: usize) -> usize {
-        bytes + self.growth * 2
     }
 
     /// Whether the producer's JSON is copied, and so may have fields or values outside its schema.
@@ -147,7 +139,6 @@ impl Decoder {
             }
         };
         self.clamped += output.clamped;
-        self.growth = (output.json.len() - start).saturating_sub(bytes.len());
         Ok(shape)
     }
 

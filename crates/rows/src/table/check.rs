@@ -16,17 +16,63 @@ use crate::{Field, Fields, Shape};
 /// Up to this record size, a schema alone can show that strings and bytes fit their columns.
 const SHORT_RECORD: usize = 1 << 20;
 
+const SCHEMAS_REMEMBERED: usize = 64;
+
 const OR_SEND: &str = "or set on_mismatch = \"send\" to leave such rows to Snowflake";
 
-/// The results of checking one batch's rows, for its destination.
+/// The results of checking some rows, for its destination.
 #[derive(Clone, Default)]
 pub struct Checked {
-    /// The snapshot of the table that the rows were checked against.
+    /// The oldest snapshot of the table that any of the rows was checked against.
     pub table: Option<Arc<Table>>,
     /// Whether a row has a field that has no column yet.
     pub has_new_fields: bool,
     /// Whether a record did not fit. It may fit a newer snapshot of the table.
     pub has_mismatches: bool,
+    /// Whether any record has been checked, so that `table` is set.
+    has_rows: bool,
+}
+
+impl Checked {
+    pub(crate) fn add(&mut self, later: &Self) {
+        if !self.has_rows {
+            (self.table, self.has_rows) = (later.table.clone(), later.has_rows);
+        }
+        self.has_new_fields |= later.has_new_fields;
+        self.has_mismatches |= later.has_mismatches;
+    }
+}
+
+/// The column of each of an outline's keys, in one snapshot of the table.
+#[derive(Default)]
+pub(crate) struct OutlineColumns {
+    table: Option<Arc<Table>>,
+    /// `None` for a field that has no column, and is left out for as long as it is null.
+    indexes: Vec<Option<usize>>,
+}
+
+impl OutlineColumns {
+    /// Whether the field's value is to be kept, or `None` if it needs the full check.
+    #[inline(always)]
+    pub fn keeps(&self, field: usize, value: &[u8]) -> Option<bool> {
+        let Some(table) = &self.table else { return Some(true) };
+        match self.indexes[field] {
+            Some(index) => takes(&table.columns[index], value).then_some(true),
+            None => (value[0] == b'n').then_some(false),
+        }
+    }
+}
+
+#[inline(always)]
+fn takes(column: &Column, value: &[u8]) -> bool {
+    match value[0] {
+        b'n' => !column.not_null,
+        _ => column.kind.plainly_fits(value) || column.kind.fit(Json(value)).is_ok(),
+    }
+}
+
+fn is_same(a: &Option<Arc<Table>>, b: &Option<Arc<Table>>) -> bool {
+    a.as_ref().map(Arc::as_ptr) == b.as_ref().map(Arc::as_ptr)
 }
 
 /// What is to be done about one row.
@@ -42,28 +88,60 @@ pub struct Checker {
     route: Arc<Route>,
     /// The table's latest snapshot. `None` if sinkd does not check rows against the table.
     latest: Option<Arc<Latest>>,
-    /// `None` between batches. A whole batch is checked against one snapshot of the table.
+    /// `None` between runs. A whole run is checked against one snapshot of the table.
     batch: Option<Checked>,
-    /// Schemas that were compared with that snapshot, and whether all of their rows fit.
+    /// Schemas that were compared with `compared_with`, and whether all of their rows fit.
     schemas: Vec<(Fields, bool)>,
+    compared_with: Option<Arc<Table>>,
 }
 
 impl Checker {
     pub fn new(route: Arc<Route>, latest: Option<Arc<Latest>>) -> Self {
-        Self { route, latest, batch: None, schemas: Vec::new() }
+        Self { route, latest, batch: None, schemas: Vec::new(), compared_with: None }
     }
 
     #[inline]
     fn batch(&mut self) -> &mut Checked {
-        self.batch.get_or_insert_with(|| Checked {
-            table: self.latest.as_ref().and_then(|latest| latest.get()),
-            ..Checked::default()
+        self.batch.get_or_insert_with(|| {
+            let table = self.latest.as_ref().and_then(|latest| latest.get());
+            if !is_same(&table, &self.compared_with) || self.schemas.len() > SCHEMAS_REMEMBERED {
+                (self.schemas, self.compared_with) = (Vec::new(), table.clone());
+            }
+            Checked { table, has_rows: true, ..Checked::default() }
         })
     }
 
     pub fn take(&mut self) -> Checked {
-        self.schemas.clear();
         self.batch.take().unwrap_or_default()
+    }
+
+    /// Whether rows are still checked against the snapshot that these columns are of.
+    #[inline]
+    pub(crate) fn is_current(&mut self, columns: &OutlineColumns) -> bool {
+        is_same(&self.batch().table, &columns.table)
+    }
+
+    /// `None` unless any row with the document's keys fits if each value does. `scanner` has just
+    /// scanned it, and it fits without the fields that start at `omitted`.
+    pub(crate) fn columns_of(
+        &mut self,
+        scanner: &Scanner,
+        document: &Document,
+        omitted: &[usize],
+    ) -> Option<OutlineColumns> {
+        let Some(table) = self.batch().table.clone() else {
+            return (!document.has_unusable_name).then(OutlineColumns::default);
+        };
+        let index = |field: TopField| match omitted.binary_search(&field.at) {
+            Ok(_) => Some(None),
+            Err(_) => table.quick_index(field.hash, field.name).map(Some),
+        };
+        let indexes: Vec<_> = scanner.top_fields(document).map(index).collect::<Option<_>>()?;
+        let required =
+            indexes.iter().flatten().filter(|&&index| table.columns[index].is_required());
+        // An omitted field is cut out with the comma before it, which the first does not have.
+        (required.count() >= table.required && indexes.first()?.is_some())
+            .then_some(OutlineColumns { table: Some(table), indexes })
     }
 
     /// Whether a field of JSON text has to stay text, as its column is or may be for text.
@@ -83,6 +161,7 @@ impl Checker {
     /// Whether a row with exactly these fields, of `bytes` bytes, fits whatever its values are.
     #[inline]
     pub fn always_fits(&mut self, fields: &Fields, bytes: usize) -> bool {
+        self.batch();
         let known = self.schemas.iter().find(|(known, _)| Arc::ptr_eq(known, fields));
         known.map(|(_, fits)| *fits).unwrap_or_else(|| self.compare(fields))
             && bytes <= SHORT_RECORD
@@ -119,13 +198,7 @@ impl Checker {
                     fields.all(|field| {
                         table.quick_column(field.hash, field.name).is_some_and(|column| {
                             required += usize::from(table.required > 0 && column.is_required());
-                            match field.value[0] {
-                                b'n' => !column.not_null,
-                                _ => {
-                                    column.kind.plainly_fits(field.value)
-                                        || column.kind.fit(Json(field.value)).is_ok()
-                                }
-                            }
+                            takes(column, field.value)
                         })
                     }) && required >= table.required
                 }

@@ -15,8 +15,8 @@ use parking_lot::Mutex;
 use sinkd_config::{Column, ColumnType, Object, Route, TableType};
 
 use super::json::hash;
-pub(super) use check::Finding;
 pub use check::{Checked, Checker};
+pub(super) use check::{Finding, OutlineColumns};
 pub(super) use fit::NUMBER_DIGITS;
 pub use infer::samples;
 pub use same::{first_altered_column, first_difference};
@@ -75,10 +75,15 @@ impl Table {
     /// that shares its hash with many others.
     #[inline(always)]
     fn quick_column(&self, hash: u64, field: &[u8]) -> Option<&Column> {
+        self.quick_index(hash, field).map(|index| &self.columns[index])
+    }
+
+    #[inline(always)]
+    fn quick_index(&self, hash: u64, field: &[u8]) -> Option<usize> {
         for slot in probes(hash) {
             let (found, name, index) = self.by_hash[slot & (self.by_hash.len() - 1)].as_ref()?;
             if *found == hash && is_lower_case_of(name, field) {
-                return Some(&self.columns[*index]);
+                return Some(*index);
             }
         }
         None

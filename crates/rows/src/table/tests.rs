@@ -365,3 +365,39 @@ proptest! {
         prop_assert!(ColumnType::parse(&("INT;".to_owned() + &text)).is_none());
     }
 }
+
+#[test]
+fn a_record_like_the_last_is_still_checked_against_the_table_as_it_is_now() {
+    let route = route_with("table = 'T'\nmetadata = []");
+    let encoders = testing::encoders(4_000_000, &route, "t", []);
+    let latest = encoders.tables.of(route.target.table().unwrap());
+    latest.set(table("A NUMBER(5,2); B VARCHAR!; C VARIANT", true));
+    let mut encoder = encoders.encoder(&route.into(), "t", 0);
+    let record = |a: &str, b: &str, c: &str| format!(r#"{{"a":{a},"b":{b},"c":{c}}}"#);
+    let fitting = record("1.25", r#""x""#, "1");
+    for (record, problem) in [
+        (record("1.255", r#""x""#, "1"), "would round"),
+        (record("1", "null", "1"), "NOT NULL"),
+        (record("1", r#""x""#, &"7".repeat(40)), "38 digits"),
+        (record("1", r#""x""#, r#"{"d":1,"d":2}"#), "repeated key"),
+    ] {
+        assert_eq!(encode(&mut encoder, &fitting).unwrap(), fitting);
+        assert!(encode(&mut encoder, &record).unwrap_err().contains(problem), "{record}");
+    }
+    latest.set(table("A NUMBER(5,1); B VARCHAR; C VARIANT", true));
+    encoder.take_notes();
+    assert!(encode(&mut encoder, &fitting).unwrap_err().contains("would round"));
+}
+
+#[test]
+fn a_field_without_a_column_is_left_out_of_like_records_only_while_it_is_null() {
+    let mut encoder = encoder("", table("A NUMBER; D NUMBER", true), false);
+    for (record, row) in [
+        (r#"{"a":1,"b":null,"c":null,"d":2,"e":null}"#, r#"{"a":1,"d":2}"#),
+        (r#"{"a":3,"b":null,"c":null,"d":null,"e":null}"#, r#"{"a":3,"d":null}"#),
+        (r#"{"a":3,"b":null,"c":7,"d":4,"e":null}"#, r#"{"a":3,"c":7,"d":4}"#),
+    ] {
+        assert_eq!(encode(&mut encoder, record).unwrap(), row);
+        assert_eq!(encoder.take_notes().checked.has_new_fields, row.contains('c'));
+    }
+}

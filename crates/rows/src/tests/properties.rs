@@ -9,7 +9,7 @@ use proptest::prelude::*;
 use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
-use super::super::json::MAX_DEPTH;
+use super::super::json::{MAX_DEPTH, Outline, Scanner};
 use super::{Encoder, VARIANT, encode_with, encoder};
 
 /// Unlike `serde_json::Value`, it keeps the digits of numbers and every repeat of a key.
@@ -183,6 +183,39 @@ proptest! {
             value.splice(start..(start + removed).min(value.len()), inserted);
         }
         check(&value, None, &[]);
+    }
+
+    #[test]
+    fn an_outline_takes_only_what_the_full_check_takes(
+        value in json(),
+        edits in vec((any::<prop::sample::Index>(), 0..3usize, vec(token_byte(), 0..2)), 0..3),
+        columns: bool,
+    ) {
+        let value = value.replace(['\r', '\n'], "");
+        let first = format!(r#"{{"a":{value},"list":[{value},{value}],"last":"{:80}"}}"#, "");
+        let (mut scanner, mut next) = (Scanner::default(), first.clone().into_bytes());
+        let Ok(document) = scanner.scan(first.as_bytes(), columns) else { return Ok(()) };
+        let outline = Outline::of(&document);
+        for (place, removed, inserted) in edits {
+            let start = place.index(next.len() + 1);
+            next.splice(start..(start + removed).min(next.len()), inserted);
+        }
+        let mut values = Vec::new();
+        let outlined = outline.check(&next, &mut scanner, |_, value| {
+            values.push(next[value].to_vec());
+            true
+        });
+        prop_assert!(outlined.is_some() || next != first.as_bytes());
+        if let Some(outlined) = outlined {
+            let full = scanner.scan(&next, columns).unwrap();
+            let [a, b] = [&outlined, &full].map(|document| {
+                let mut row = Vec::new();
+                document.write_open_object(&mut row);
+                (row, document.has_long_number)
+            });
+            prop_assert_eq!(a, b);
+            prop_assert_eq!(values, Vec::from_iter(scanner.top_fields(&full).map(|it| it.value)));
+        }
     }
 
     #[test]

@@ -1,7 +1,5 @@
 //! The statements that find, describe, create and widen a table. None needs a warehouse.
 
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
-
 use sinkd_config::{Column, Layout, METADATA_COLUMN, Name, Object, Route, TableType};
 
 use crate::{Client, Error};
@@ -24,7 +22,7 @@ pub struct TableProperties {
     pub logs_errors: Option<bool>,
     pub evolves: Option<bool>,
     pub is_iceberg: bool,
-    /// A hash of when it was created, which differs once it has been replaced.
+    /// The digits of when it was created, which differ once it has been replaced. Commits store it.
     pub creation: Option<u64>,
 }
 
@@ -111,12 +109,15 @@ impl Client {
         let found =
             self.execute(&format!("SHOW TABLES LIKE '{pattern}' IN SCHEMA {schema}")).await?;
         let row = found.data.iter().find(|row| found.cell(row, "name") == Some(name));
-        let hasher = BuildHasherDefault::<DefaultHasher>::default();
+        let digits = |text: &str| {
+            let digits = text.chars().filter_map(|it| it.to_digit(10));
+            digits.fold(0u64, |all, digit| all.wrapping_mul(10).wrapping_add(digit.into()))
+        };
         Ok(row.map(|row| TableProperties {
             logs_errors: found.cell(row, "error_logging").and_then(switch),
             evolves: found.cell(row, "enable_schema_evolution").and_then(switch),
             is_iceberg: found.cell(row, "is_iceberg").and_then(switch) == Some(true),
-            creation: found.cell(row, "created_on").map(|text| hasher.hash_one(text)),
+            creation: found.cell(row, "created_on").map(digits),
         }))
     }
 

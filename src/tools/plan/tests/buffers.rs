@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use sinkd_config::Shares;
 use sinkd_core::memory::Budget;
-use sinkd_core::partition::{Event, Flush, Located, Report, StreamAction, TopicPartition};
+use sinkd_core::partition::{Event, Flush, Report, StreamAction, TopicPartition};
 use sinkd_core::record::Encoded;
 use sinkd_core::task::{Action, Task};
 
@@ -30,12 +30,12 @@ fn answer(task: &mut Task<()>, now: Instant) -> Vec<Flush> {
     while let Some(action) = task.next_action() {
         match action {
             Action::LookUp(asked) => {
-                let found = |(name, _)| (name, Event::Located(Located::default()));
+                let found = |(name, _)| (name, Event::Located(Box::default()));
                 task.looked_up(now, asked.into_iter().map(found).collect())
             }
             Action::Stream(epoch, action) => {
                 let event = match action {
-                    StreamAction::Prepare(_) => Event::Prepared { resume_at: None },
+                    StreamAction::Prepare(_) => Event::Prepared { resume_at: None, creation: None },
                     StreamAction::Open { .. } => Event::Ready { resume_at: None },
                     StreamAction::Send(batch) => Event::Durable { offsets: batch.offsets },
                     StreamAction::Hurry { .. } | StreamAction::Close => continue,
@@ -68,13 +68,13 @@ fn observe(config: &Config, partitions: usize, row_bytes: usize) -> Observed {
             task.tick(now, &|_| 0);
         }
         let partition = random.usize(..partitions);
-        let encode = |_: &mut (), _, rows: &mut Vec<u8>| {
-            rows.resize(rows.len() + row_bytes, b'\n');
+        let (id, partition, _) = task.find(b"t", partition as i32).unwrap();
+        let mut run = sinkd_core::partition::Run::default();
+        run.push(partition.positions().map_or(0, |at| at.read).into(), |rows| {
+            rows.resize(row_bytes, b'\n');
             Encoded::Row
-        };
-        let at = task.partitions().nth(partition).and_then(|it| it.partition.positions());
-        let at = at.map_or(0, |at| at.read).into();
-        task.offer(now, (b"t", partition as i32), at, |_| row_bytes, encode);
+        });
+        task.offer(now, id, &mut run);
         let flushes = answer(&mut task, now);
         if index >= WARM_UP_SECONDS * RECORDS_PER_SECOND {
             let positions = task.partitions().filter_map(|it| it.partition.positions());

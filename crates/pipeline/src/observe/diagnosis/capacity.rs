@@ -92,7 +92,7 @@ pub(super) fn cpu(facts: &Facts) -> Option<Finding> {
     } else if task.busy < BUSY_TASK {
         return None;
     } else if task.partitions.len() > 1 {
-        let advice = "A task is one thread. Raise kafka.tasks, or add pods.";
+        let advice = "A task reads on one thread. Raise kafka.tasks, or add pods.";
         let finding = Finding::new(Cause::Cpu, "A task is working flat out.", advice);
         mind_the_ceiling(facts, finding.setting("kafka.tasks"))
     } else {
