@@ -129,6 +129,19 @@ fn skip_steps_over_a_record_that_does_not_fit() {
 }
 
 #[test]
+#[ignore = "needs Apache Kafka"]
+fn a_skip_does_not_forget_rows_that_went_to_a_table_since_replaced() {
+    let (mut rig, topic) = rounding();
+    deliver(rig.set("kafka.discovery_interval = '1m'"), &topic, 1);
+    run(&rig, &format!("offsets skip --topic {topic} --partition 0")).expect(0, "would round");
+    rig.emulator.sql(&format!(
+        "CREATE OR REPLACE TABLE {topic} (RECORD_METADATA VARIANT, PRICE NUMBER(9,2)) ERROR_LOGGING = TRUE"
+    ));
+    deliver(&rig, &topic, 3);
+    assert_eq!(select(&rig, &topic, "PRICE"), json!([[10], [10.75], [12]]));
+}
+
+#[test]
 fn a_mismatch_is_a_dead_letter_or_else_is_sent_and_counted() {
     let (mut rig, topic) = rounding();
     let letters = rig.with_dead_letters();

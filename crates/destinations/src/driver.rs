@@ -8,6 +8,9 @@ use sinkd_telemetry::Telemetry;
 use crate::stream::{Sealed, StreamHandle};
 use crate::{Destinations, Receipts, SourcePartition};
 
+/// Enough for the runs of one poll, unless they are unusually many and short.
+const ENCODERS_KEPT: usize = 32;
+
 pub struct PartitionDriver {
     pub source: SourcePartition,
     /// Those that are not in use. There are several once runs have been encoded side by side.
@@ -31,7 +34,9 @@ impl PartitionDriver {
     /// Takes the encoder back, and returns what it learnt from the run.
     pub fn give_back(&mut self, mut encoder: Encoder) -> Notes {
         let notes = encoder.take_notes();
-        self.encoders.push(encoder);
+        if self.encoders.len() < ENCODERS_KEPT {
+            self.encoders.push(encoder);
+        }
         notes
     }
 

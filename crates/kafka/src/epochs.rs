@@ -13,6 +13,8 @@ use super::{ErrorCode, Fault, KafkaError, Member, Polled};
 
 const PATIENCE: Duration = Duration::from_secs(10);
 const LOOK_AGAIN: Duration = Duration::from_millis(10);
+/// No record comes, so this only allows some thousands of answers in a poll.
+const ALL_THAT_WAITS: usize = 256 * sinkd_util::MIB;
 
 /// The end is `None` on a broker that has no epochs, and negative if the log never had this one.
 /// Partitions whose leader did not answer are left out. It blocks.
@@ -37,7 +39,7 @@ pub(super) fn ends(
         }
         std::thread::sleep(LOOK_AGAIN);
         let mut events = VecDeque::new();
-        client.poll(0, &mut events);
+        client.poll(ALL_THAT_WAITS, &mut events);
         for polled in events {
             if let Polled::Fault(Fault { code, description, partition: Some(name), .. }) = polled
                 && code == ErrorCode::AutoOffsetReset

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::{anyhow, bail};
+use sinkd_core::partition::Checkpoint;
 use sinkd_kafka::{ErrorCode, Group, KafkaError, describe_error};
 
 use super::{PipelineView, Standing, say};
@@ -55,7 +56,7 @@ fn refuse_members(pipeline: &PipelineView, described: Group, dry_run: bool) -> a
 
 pub(super) async fn commit(
     pipeline: &PipelineView,
-    moves: &[(&Standing, i64)],
+    moves: &[(&Standing, Checkpoint)],
     dry_run: bool,
 ) -> anyhow::Result<()> {
     let group = &pipeline.config.kafka.group;
@@ -63,16 +64,14 @@ pub(super) async fn commit(
         say("Dry run: nothing was changed.");
         return Ok(());
     }
-    for &(standing, offset) in moves {
+    for &(standing, Checkpoint { offset, .. }) in moves {
         if let Some(end) = standing.channel.next().filter(|&end| end < offset) {
             let (destination, to) =
                 (pipeline.destinations.of(&standing.route)?, standing.described().position(offset));
             destination.cover_gap(&standing.source(), &standing.identity, end, to).await?;
         }
     }
-    let checkpoints = Vec::from_iter(
-        moves.iter().map(|(it, offset)| (it.name.clone(), it.checkpoint_at(*offset))),
-    );
+    let checkpoints = Vec::from_iter(moves.iter().map(|(it, to)| (it.name.clone(), to.clone())));
     if let Err(error) = pipeline.admin.commit_from_outside(&checkpoints) {
         use ErrorCode::{IllegalGeneration, RebalanceInProgress, UnknownMemberId};
         match error.rdkafka_error_code() {

@@ -105,6 +105,7 @@ pub(crate) async fn reset(
              partition without one starts at its beginning"
         );
     }
+    let moves = Vec::from_iter(moves.iter().map(|&(it, offset)| (it, it.checkpoint_at(offset))));
     commit(pipeline, &moves, dry_run).await
 }
 

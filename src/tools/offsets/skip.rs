@@ -32,7 +32,7 @@ pub(crate) async fn skip(pipeline: &PipelineView, dry_run: bool) -> anyhow::Resu
     let Obstacle { description, end } = find_obstacle(pipeline, standing)?;
     say(format_args!("{}: stepping over {description}.", standing.name));
     say(format_args!("The group's offset becomes {end}."));
-    commit(pipeline, &[(standing, end)], dry_run).await
+    commit(pipeline, &[(standing, standing.checkpoint_after_skip(end))], dry_run).await
 }
 
 /// Finds what holds the partition, checking the causes in the order in which the sink meets them.

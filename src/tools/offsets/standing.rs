@@ -119,6 +119,16 @@ impl Standing {
         Checkpoint { binding: Some(self.binding.clone()), ..checkpoint }
     }
 
+    /// Like [`Self::checkpoint_at`], for a step forward that leaves the earlier rows as they are. They
+    /// are still sent again if their table turns out to have been replaced.
+    pub fn checkpoint_after_skip(&self, offset: i64) -> Checkpoint {
+        let checkpoint = self.checkpoint_at(offset);
+        let stored = self.committed.as_ref();
+        let stored =
+            stored.filter(|it| it.binding == checkpoint.binding && it.identity == self.identity);
+        Checkpoint { sighting: stored.and_then(|it| it.sighting), ..checkpoint }
+    }
+
     pub fn described(&self) -> Log {
         Log { offsets: self.log.clone(), leader_epoch: self.leader_epoch }
     }

@@ -36,6 +36,8 @@ pub struct Origin {
     /// Everything before this is known to be delivered.
     pub position: Option<i64>,
     pub has_delivered_rows: bool,
+    /// Whether rows were delivered after their table was last seen.
+    pub has_unseen_rows: bool,
     pub log: Log,
     pub identity: Identity,
     pub table_is_new: bool,

@@ -5,12 +5,17 @@ use std::collections::VecDeque;
 use super::Position;
 use crate::record::Encoded;
 
+/// What each record counts for in a turn, beyond its key and value.
+const RECORD_BYTES: usize = 200;
+
 #[derive(Default)]
 pub struct Run {
     text: Vec<u8>,
     /// Each record that is not yet taken, with where its row ends in `text`.
     records: VecDeque<(Position, usize, Encoded)>,
     bytes_taken: usize,
+    /// What the records count for in their partition's turn. The caller adds their keys and values.
+    pub bytes_read: usize,
 }
 
 impl Run {
@@ -18,6 +23,7 @@ impl Run {
     #[inline]
     pub fn push(&mut self, at: Position, encode: impl FnOnce(&mut Vec<u8>) -> Encoded) {
         let encoded = encode(&mut self.text);
+        self.bytes_read += RECORD_BYTES;
         self.records.push_back((at, self.text.len(), encoded));
     }
 
@@ -36,7 +42,7 @@ impl Run {
         self.text.clear();
         self.text.shrink_to(bytes);
         self.records.clear();
-        self.bytes_taken = 0;
+        (self.bytes_taken, self.bytes_read) = (0, 0);
     }
 
     #[inline]

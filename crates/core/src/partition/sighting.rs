@@ -35,9 +35,11 @@ impl Partition {
             // What retention has deleted can't be resent, and must not be reported as a gap.
             let start = self.log.position(self.log.offsets.start);
             let from = if position.offset < start.offset { start } else { position };
+            // The rows that landed beside a refused one went to the old table too.
+            self.refused = None;
             if from.offset < self.ledger.position() {
                 self.report(Report::Resending(from.offset..self.ledger.position()));
-                (self.ledger, self.refused) = (Ledger::starting_at(from), None);
+                self.ledger = Ledger::starting_at(from);
                 (self.next, self.leader_epoch) = (from.offset, from.leader_epoch);
             }
         }

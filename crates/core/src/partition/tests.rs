@@ -515,6 +515,24 @@ fn a_rewind_before_the_resend_is_committed_does_not_cancel_it() {
 }
 
 #[test]
+fn rows_that_landed_beside_one_too_large_are_sent_again_to_a_new_table() {
+    let mut rig =
+        Rig::new(|rules| (rules.tolerates_bad_records, rules.thresholds.count) = (true, 3));
+    let mut committed = None;
+    for creation in [1, 2] {
+        committed = Some(claim_on(&mut rig, creation, committed.as_ref(), 0..100));
+        rig.commit();
+        rig.event(Event::Ready { resume_at: None });
+        rig.partition.fetch_started();
+        rig.rows(0..3);
+        assert_eq!(take_offsets(&mut rig.batches.pop().unwrap().rows, usize::MAX), [0, 1, 2]);
+        let oversize = Oversize { rows: [(1, 9)].into(), settled_to: 3, others_landed: true };
+        rig.event(Event::TooLarge(oversize));
+        rig.pass(SECOND);
+    }
+}
+
+#[test]
 fn a_sighting_of_the_table_that_a_topic_was_moved_from_repeats_nothing() {
     let binding = Some(Binding { to: "another".into(), generation: 0 });
     let committed = Checkpoint { binding, ..commit_after_a_sighting() };

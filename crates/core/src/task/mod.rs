@@ -29,9 +29,6 @@ pub use rebalance::LAST_COMMIT;
 
 const LONGEST_TICK: Duration = Duration::from_millis(100);
 
-/// The bytes that each record counts for in a turn, beyond its row.
-const RECORD_WEIGHT: usize = 64;
-
 /// Gives the end of a partition's log, as of the last fetch.
 pub type Ends<'a> = &'a dyn Fn(&TopicPartition) -> i64;
 
@@ -110,11 +107,8 @@ impl<D> Task<D> {
     pub fn offer(&mut self, now: Instant, id: Id, run: &mut Run) {
         let Some(assigned) = self.partitions.get_mut(id) else { return run.clear(0) };
         assigned.at_end = false;
-        // Records that make no row take time to read too.
-        let weight = |run: &Run| run.bytes() + run.left() * RECORD_WEIGHT;
-        let before = weight(run);
+        self.rotation.bytes += std::mem::take(&mut run.bytes_read);
         let has_changed = assigned.partition.accept(now, run);
-        self.rotation.bytes += before - weight(run);
         if has_changed {
             self.update(id, |_| {});
             self.check_memory(now, id);

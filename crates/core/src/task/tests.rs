@@ -40,7 +40,7 @@ impl Rig {
         rig.task.assign((0..partitions).map(name).collect(), |_| ((), None));
         rig.pass(SECOND / 10);
         rig.accept_commit();
-        assert_eq!(rig.fetching, (0..partitions).collect());
+        assert_eq!(rig.fetching, (0..partitions.min(256)).collect());
         (rig.commits, rig.calls) = Default::default();
         rig
     }
@@ -208,7 +208,7 @@ fn ending_one_reason_for_a_pause_does_not_end_another() {
 #[test]
 fn a_partition_that_has_had_its_turn_rests_until_the_others_have() {
     let mut rig = Rig::running(usize::MAX / 4, 2);
-    (0..400).for_each(|offset| rig.offer(0, offset));
+    (0..120).for_each(|offset| rig.offer(0, offset));
     rig.pass(SECOND / 10);
     assert_eq!(rig.fetching, [1].into());
     rig.task.waited(SECOND);

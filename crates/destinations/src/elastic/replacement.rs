@@ -10,6 +10,7 @@ use sinkd_config::Object;
 use sinkd_core::partition::{Event, Origin, Position};
 use tokio::sync::{Notify, watch};
 
+use crate::table::SHARED_FOR;
 use crate::{Receipts, Snowflake};
 
 /// Time between checks, in multiples of `kafka.discovery_interval`: a minute by default.
@@ -19,6 +20,7 @@ const INTERVALS: u32 = 12;
 #[derive(Default)]
 pub(super) struct Looks {
     wanted: Notify,
+    wanted_soon: Notify,
     begun: AtomicU64,
     /// The sequence number of the last finished check, and the table's `creation` that it found.
     latest: watch::Sender<(u64, Option<u64>)>,
@@ -35,7 +37,11 @@ impl Looks {
         loop {
             self.wanted.notified().await;
             let interval = snowflake.config.kafka.discovery_interval;
-            tokio::time::sleep(interval.saturating_mul(INTERVALS)).await;
+            let _ = tokio::time::timeout(interval.saturating_mul(INTERVALS), async {
+                self.wanted_soon.notified().await;
+                tokio::time::sleep(SHARED_FOR).await
+            })
+            .await;
             let number = self.begun.fetch_add(1, SeqCst) + 1;
             let found = snowflake.client.find_table(&table).await.unwrap_or_else(|error| {
                 let warning = format!("cannot tell whether {table} has been replaced: {error}");
@@ -57,9 +63,10 @@ pub(super) struct Lookout {
 
 impl Lookout {
     pub fn new(looks: Arc<Looks>, creation: u64, origin: &Origin) -> Self {
-        // The last owner may have left rows that no look has followed.
-        if origin.has_delivered_rows {
+        // Otherwise a series of short runs would leave ever more rows to resend.
+        if origin.has_unseen_rows {
             looks.wanted.notify_one();
+            looks.wanted_soon.notify_one();
         }
         Self { looks, creation, unseen: Mutex::default() }
     }

@@ -86,7 +86,7 @@ impl Process {
         let now = runtime.block_on(async { tokio::time::Instant::now().into_std() });
         let last_ran = link.outside.lock().now;
         // A turn is then only some dozens of records.
-        let settings = sinkd_core::task::Settings { prefetch: 20, ..config.task_settings() };
+        let settings = sinkd_core::task::Settings { prefetch: 330, ..config.task_settings() };
         Self {
             id,
             task: Task::new(now, settings, budget.clone()),

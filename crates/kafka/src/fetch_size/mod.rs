@@ -25,6 +25,9 @@ const PREFETCHES_OF_ROOM: usize = 5;
 /// about this ratio in zstd.
 const FIRST_EXPANSION: usize = 8192;
 
+/// Size assumed for a record until one has been polled.
+const FIRST_RECORD_BYTES: usize = 32 * 1024;
+
 /// Smallest fetch size, in bytes. A broker sends one whole batch, however little is asked for.
 const SMALLEST: usize = 256;
 
@@ -130,7 +133,7 @@ impl FetchSize {
             round_number: 0,
             left_in_round: 0,
             last_round: Count::default(),
-            last_record_bytes: 0,
+            last_record_bytes: FIRST_RECORD_BYTES,
             trial: Trial::default(),
             brokers: 1,
             has_run_dry: false,
@@ -160,16 +163,17 @@ impl FetchSize {
         let index = self.index_of(name.topic.as_bytes());
         let topic = &mut self.topics[index];
         topic.unheard.insert(name.partition);
-        topic.is_deep = true;
+        // A trial of a topic that had little waiting says nothing of the fetches to come.
+        if !std::mem::replace(&mut topic.is_deep, true) {
+            self.trial.rounds = 0;
+        }
         let allowance = topic.allowance;
         self.set(allowance.min(self.bytes));
-        // What was measured so far came from other partitions, which may have had little left.
-        self.trial.rounds = 0;
     }
 
-    /// How many records like the last take `bytes` in memory. Before the first, it is a few.
+    /// How many records like the last take `bytes` in memory.
     pub fn records_in(&self, bytes: usize) -> usize {
-        bytes.checked_div(self.last_record_bytes).unwrap_or(16).max(1)
+        bytes.div_ceil(self.last_record_bytes)
     }
 
     /// Call before some events are counted. `queued` gives how many more are behind them.

@@ -40,11 +40,15 @@ impl Received<'_> {
                 return Err(read_error(message));
             }
             let leader_epoch = known_epoch(sys::rd_kafka_message_leader_epoch(message));
-            // Asking for the headers allocates, even if there are none. Only Kafka's record format 2
-            // has leader epochs, and in it the number of headers is the byte after the value.
+            // Asking for the headers allocates, even if there are none. In Kafka's record format 2,
+            // their number is the byte after the value. An older record can inherit a leader epoch
+            // and end its buffer, but it has no headers whatever that byte is, and a read within
+            // the value's own page can't fault.
+            let after = message.payload.cast::<u8>().wrapping_add(message.len);
             let has_none = leader_epoch.is_some()
                 && message.len > 0
-                && *message.payload.cast::<u8>().add(message.len) == 0;
+                && !after.addr().is_multiple_of(4096)
+                && after.read_volatile() == 0;
             let mut headers = null_mut();
             let has_unreadable_headers = !has_none
                 && !matches!(

@@ -1,6 +1,6 @@
 //! Encodes polled records, on one thread or several, and offers them to the task in their order.
 
-use std::sync::atomic::{AtomicIsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Instant;
 
 use parking_lot::Mutex;
@@ -9,13 +9,8 @@ use sinkd_core::record::Problem;
 use sinkd_core::task::Id;
 use sinkd_kafka::{Polled, Received};
 use sinkd_rows::{Encoder, Scratch};
-use sinkd_util::MIB;
 
 use super::{Runner, written_ms};
-
-/// About the most bytes of rows that one thread makes before they are offered. A few small records
-/// can swell to far more, and rows count against the memory budget only once they are buffered.
-const ROOM: usize = 2 * MIB;
 
 /// The memory that a run keeps for its next use.
 const RUN_BYTES: usize = 256 * 1024;
@@ -31,10 +26,9 @@ struct Job<'a> {
 }
 
 impl Job<'_> {
-    /// Stops early if the rows use up `room`, but takes at least one record.
-    fn encode(&mut self, now_ms: i64, scratch: &mut Scratch, room: &AtomicIsize) {
+    /// Stops early once the rows take `most` bytes.
+    fn encode(&mut self, now_ms: i64, scratch: &mut Scratch, most: usize) {
         let Self { records, objections, encoder, run, .. } = self;
-        let most = room.load(Relaxed);
         for received in records.iter() {
             let record = received.record();
             let objection = objections.iter().position(|(offset, _)| *offset == record.offset);
@@ -42,11 +36,11 @@ impl Job<'_> {
                 None => encoder.encode(&record, now_ms, scratch, rows),
                 Some(index) => encoder.set_aside(&record, objections.remove(index).1),
             });
-            if run.bytes() as isize >= most {
+            run.bytes_read += received.payload_bytes();
+            if run.bytes() >= most {
                 break;
             }
         }
-        room.fetch_sub(run.bytes() as isize, Relaxed);
     }
 }
 
@@ -61,9 +55,10 @@ impl<'a> Runner<'a> {
             jobs.extend(self.job_for(records));
         }
         let now_ms = jiff::Timestamp::now().as_millisecond();
-        let threads = threads.min(jobs.len()).max(1);
+        // Each thread needs room for a whole run.
+        let threads = threads.min(jobs.len()).min(self.prefetch / 2 / RUN_BYTES).max(1);
         self.scratches.resize_with(threads.max(self.scratches.len()), Scratch::default);
-        encode(&mut jobs, now_ms, &mut self.scratches[..threads]);
+        encode(&mut jobs, now_ms, &mut self.scratches[..threads], self.prefetch);
 
         // Once a job has stopped early, the later ones wait their turn and are encoded again.
         let mut unfinished = Vec::new();
@@ -85,8 +80,10 @@ impl<'a> Runner<'a> {
             let sizes = records.drain(..encoded).map(|it| it.payload_bytes() as u64);
             self.load.bytes_read += sizes.sum::<u64>();
             unfinished.extend((!records.is_empty()).then_some(Polled::Records(records)));
-            run.clear(RUN_BYTES);
-            self.runs.push(run);
+            if self.runs.len() <= self.prefetch / 2 / RUN_BYTES {
+                run.clear(RUN_BYTES);
+                self.runs.push(run);
+            }
         }
         unfinished.into_iter().rev().for_each(|records| self.polled.push_front(records));
         Ok(())
@@ -108,14 +105,17 @@ impl<'a> Runner<'a> {
     }
 }
 
-/// Uses a thread for each scratch, starting with this one. They take the jobs in order.
-fn encode(jobs: &mut [Job], now_ms: i64, scratches: &mut [Scratch]) {
-    let room = AtomicIsize::new((ROOM * scratches.len()) as isize);
+/// Uses a thread for each scratch, starting with this one. They take the jobs in order, until the
+/// rows take about `room` bytes: small records can swell greatly, and rows count against the memory
+/// budget only once they are buffered.
+fn encode(jobs: &mut [Job], now_ms: i64, scratches: &mut [Scratch], room: usize) {
+    let (bytes, most_for_one) = (AtomicUsize::new(0), room / 2 / scratches.len());
     let jobs = Mutex::new(jobs.iter_mut());
-    let next = || (room.load(Relaxed) > 0).then(|| jobs.lock().next())?;
+    let next = || (bytes.load(Relaxed) < room).then(|| jobs.lock().next())?;
     let work = |scratch: &mut Scratch| {
         while let Some(job) = next() {
-            job.encode(now_ms, scratch, &room);
+            job.encode(now_ms, scratch, most_for_one);
+            bytes.fetch_add(job.run.bytes(), Relaxed);
         }
     };
     let (own, others) = scratches.split_first_mut().expect("at least one thread");

@@ -1,6 +1,6 @@
 //! Turns what Kafka's client gives into the task's inputs.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::time::Instant;
 
 use anyhow::bail;
@@ -24,6 +24,11 @@ impl Runner<'_> {
         if self.polled.is_empty() {
             self.member.poll(bytes, &mut self.polled);
             self.second.get().inspect(|second| second.poll(bytes, &mut self.polled));
+        } else {
+            // The group's events must not wait behind records that are waiting for memory.
+            let mut events = VecDeque::new();
+            self.member.poll(0, &mut events);
+            events.into_iter().rev().for_each(|event| self.polled.push_front(event));
         }
         let has_any = !self.polled.is_empty();
         while !self.task.is_blocked()

@@ -23,7 +23,7 @@ const OR_SEND: &str = "or set on_mismatch = \"send\" to leave such rows to Snowf
 /// The results of checking some rows, for its destination.
 #[derive(Clone, Default)]
 pub struct Checked {
-    /// The oldest snapshot of the table that any of the rows was checked against.
+    /// The snapshot of the table that the rows were checked against, if they all had the same.
     pub table: Option<Arc<Table>>,
     /// Whether a row has a field that has no column yet.
     pub has_new_fields: bool,
@@ -37,6 +37,8 @@ impl Checked {
     pub(crate) fn add(&mut self, later: &Self) {
         if !self.has_rows {
             (self.table, self.has_rows) = (later.table.clone(), later.has_rows);
+        } else if later.has_rows && !is_same(&self.table, &later.table) {
+            self.table = None;
         }
         self.has_new_fields |= later.has_new_fields;
         self.has_mismatches |= later.has_mismatches;
