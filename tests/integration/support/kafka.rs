@@ -3,6 +3,8 @@
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use rdkafka::admin::{AdminClient, AdminOptions, NewPartitions, NewTopic, TopicReplication};
@@ -45,8 +47,10 @@ impl Drop for Broker {
 
 /// Below the range that outgoing connections take their ports from, so that it stays free.
 pub fn free_port() -> u16 {
+    // They are given out in turn, as a port is not in use until its server has started.
+    static NEXT: LazyLock<AtomicUsize> = LazyLock::new(|| fastrand::usize(..9000).into());
     wait_for("a free port", || {
-        Some(fastrand::u16(10_000..19_000))
+        Some(10_000 + (NEXT.fetch_add(1, Relaxed) % 9000) as u16)
             .filter(|port| std::net::TcpListener::bind(("127.0.0.1", *port)).is_ok())
     })
 }
