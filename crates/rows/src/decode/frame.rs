@@ -42,7 +42,7 @@ pub(super) struct Frame<'a> {
 }
 
 /// Which of a Protobuf file's messages was written.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Message {
     /// The message's path, as indexes in order of declaration.
     pub indexes: Vec<u32>,
@@ -50,6 +50,17 @@ pub(super) struct Message {
     pub name: Vec<u8>,
     /// Failing both, its position among all of the file's messages, sorted by name.
     pub rank: Option<u32>,
+}
+
+impl PartialEq for Message {
+    /// Goes item by item, because `memcmp` of two empty vectors can take hundreds of nanoseconds:
+    /// with AVX-512 it reads their dangling pointers under a mask.
+    #[inline]
+    fn eq(&self, other: &Self) -> bool {
+        self.indexes.iter().eq(&other.indexes)
+            && self.name.iter().eq(&other.name)
+            && self.rank == other.rank
+    }
 }
 
 impl<'a> Frame<'a> {
