@@ -99,3 +99,14 @@ fn latest_does_not_apply_again_when_the_topics_change() {
     let _sink = rig.set(&format!("kafka.topics = '{second}'")).start();
     rig.expect_exactly(&second, 0..10);
 }
+
+#[test]
+#[ignore = "needs Apache Kafka"]
+fn more_partitions_than_fit_in_one_commit_are_all_committed() {
+    let mut rig = Rig::new(Kafka::private(|_, _| vec!["message.max.bytes=200000".into()]));
+    let topic = rig.topic(1100);
+    rig.kafka.produce(&topic, 0..1100, 0..2);
+    let sink = rig.start();
+    rig.expect_exactly(&topic, 0..2);
+    sink.stop();
+}

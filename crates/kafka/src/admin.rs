@@ -256,15 +256,20 @@ impl Admin {
             .map_err(KafkaError::AdminOp)
     }
 
-    /// The brokers accept this only while the group has no members.
+    /// The brokers accept this only while the group has no members. It is one commit, unless that
+    /// would be more than the 1 MB that they store in a batch by default.
     pub fn commit_from_outside(
         &self,
         checkpoints: &[(TopicPartition, Checkpoint)],
     ) -> KafkaResult<()> {
-        self.client.commit(
-            &commit_list(checkpoints.iter().map(|(name, checkpoint)| (name, checkpoint))),
-            CommitMode::Sync,
-        )
+        const BATCH_BYTES: usize = 1_000_000;
+        // The last term is for the group's name and Kafka's own fields.
+        let sizes =
+            checkpoints.iter().map(|(name, it)| name.topic.len() + it.metadata().len() + 128);
+        checkpoints.chunks((BATCH_BYTES / sizes.max().unwrap_or(1)).max(1)).try_for_each(|some| {
+            let list = commit_list(some.iter().map(|(name, checkpoint)| (name, checkpoint)));
+            self.client.commit(&list, CommitMode::Sync)
+        })
     }
 }
 

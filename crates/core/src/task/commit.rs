@@ -10,7 +10,13 @@ use crate::partition::{Commit, Partition, TopicPartition};
 const URGENT_INTERVAL: Duration = Duration::from_millis(20);
 const RETRY: Duration = Duration::from_millis(100);
 
+/// A broker stores a commit as one Kafka batch, of at most 1 MB by default. This leaves 2 KB for
+/// each partition's names and metadata.
+const MOST_PARTITIONS: usize = 500;
+
 pub(super) struct Commits {
+    /// The index of the partition to go on from, if the last commit had no room for all.
+    rest_from: usize,
     in_flight: Option<Vec<(Id, TopicPartition, Commit)>>,
     sent_at: Instant,
     next_regular: Instant,
@@ -19,7 +25,7 @@ pub(super) struct Commits {
 
 impl Commits {
     pub fn new(now: Instant) -> Self {
-        Self { in_flight: None, sent_at: now, next_regular: now, next_look: now }
+        Self { rest_from: 0, in_flight: None, sent_at: now, next_regular: now, next_look: now }
     }
 }
 
@@ -35,10 +41,16 @@ impl<D> Task<D> {
             return;
         }
         self.commits.next_regular = now + self.settings.commit_interval;
-        let due = self.partitions.iter().filter_map(|assigned| {
-            Some((assigned.id(), assigned.name.clone(), assigned.partition.commit_due()?))
+        let all =
+            self.partitions.iter().enumerate().skip(std::mem::take(&mut self.commits.rest_from));
+        let mut all_due = all.filter_map(|(index, assigned)| {
+            Some((index, (assigned.id(), assigned.name.clone(), assigned.partition.commit_due()?)))
         });
-        let due: Vec<_> = due.collect();
+        let due = Vec::from_iter(all_due.by_ref().take(MOST_PARTITIONS).map(|(_, due)| due));
+        if let Some((index, _)) = all_due.next() {
+            let commits = &mut self.commits;
+            (commits.rest_from, commits.next_look, commits.next_regular) = (index, now, now);
+        }
         if due.is_empty() {
             return;
         }
