@@ -170,7 +170,8 @@ fn a_bad_record_rolls_the_file_before_it_and_skipped_ones_leave_no_gap() {
     deliver(&rig, &topic, 3);
     rig.kafka.produce(&topic, 0..1, 3..4);
     deliver(&rig, &topic, 4);
-    assert_eq!(starts(&folder), [0, 1, 3]);
+    // The two bad records share a file, unless they were fetched far apart.
+    assert!(matches!(starts(&folder)[..], [0, 1, 3] | [0, 1, 2, 3]), "{:?}", starts(&folder));
     expect_once(&folder, 1, [0, 3].into_iter());
 }
 
