@@ -65,11 +65,19 @@ pub fn memory(only: &[&str]) {
         for (destination, tasks, budget) in
             [("elastic", 1, 256), ("elastic", 8, 256), ("named", 1, 256), ("elastic", 1, 128)]
         {
-            let settings = format!(
-                "defaults.destination = '{destination}'\nkafka.tasks = {tasks}\nbuffer.memory = '{budget}MiB'"
-            );
+            // A pipe takes 2,000 named channels, which is also why each run has its own table.
+            if destination == "named" && partitions >= 2000 {
+                continue;
+            }
+            let settings = || {
+                format!(
+                    "defaults.destination = '{destination}'\nkafka.tasks = {tasks}\nbuffer.memory = '{budget}MiB'\n\
+                 defaults.table = 'T{}'",
+                    fastrand::u32(..)
+                )
+            };
             bench.rig.emulator.fault(json!({"do": "hold"}));
-            let stalled = bench.drain_after(&backlog, &settings, |rig, sink| {
+            let stalled = bench.drain_after(&backlog, &settings(), |rig, sink| {
                 wait_until("every partition to pause or be read", || {
                     std::thread::sleep(Duration::from_secs(1));
                     // Requests count at their compressed size, so all the zeros may fit.
@@ -83,7 +91,7 @@ pub fn memory(only: &[&str]) {
                 rig.emulator.clear_faults();
             });
             let (peak, share) = (stalled.peak_mib, stalled.peak_mib / f64::from(budget));
-            let ns = bench.drain(&backlog, &settings).micros_per_row() * 1e3;
+            let ns = bench.drain(&backlog, &settings()).micros_per_row() * 1e3;
             println!(
                 "{name:<7}  {partitions:>10}  {codec:<5}  {destination:<11} {tasks:>6} {budget:>11} {peak:>18.0} {share:>10.2} {ns:>24.0}"
             );
