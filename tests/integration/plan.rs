@@ -78,6 +78,18 @@ fn one_command_explains_idle_tasks_lag_by_design_memory_and_capacity() {
 }
 
 #[test]
+fn a_lakes_files_are_sized_in_their_own_format() {
+    let [ndjson, parquet] = ["ndjson", "parquet"].map(|format| {
+        let (_dir, config) = unconnected(&format!(
+            "defaults.destination = 'lake'\nlake = {{ url = 'file:///lake', format = '{format}' }}"
+        ));
+        figure(&plan(&config, "--partitions 1 --rate 1000"), "/files/largest_bytes")
+    });
+    // `bench/run lake` measures the real files of these sales.
+    assert!((0.6..0.9).contains(&(parquet / ndjson)), "{parquet} and {ndjson}");
+}
+
+#[test]
 fn a_sample_may_have_a_byte_order_mark_blank_lines_and_bad_records() {
     let (dir, config) = unconnected("");
     let lines = "\u{feff}{\"A\":\"secret1\"}\r\n\r\n  \n{\"A\":secret222}\n{\"A\":\"secret3\"}";

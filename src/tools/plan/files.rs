@@ -1,7 +1,6 @@
 //! How large lake files get, and the lag that waiting for them makes.
 
 use serde::Serialize;
-use sinkd_config::lake::FileFormat;
 use sinkd_config::{Config, Shares};
 use sinkd_core::partition::Flush;
 
@@ -85,7 +84,7 @@ impl Files {
         })
     }
 
-    pub fn describe(&self, config: &Config) -> String {
+    pub fn describe(&self) -> String {
         let cause = match self.rolled_by {
             "memory" => "early, for want of memory".into(),
             threshold => format!("at lake.file_{threshold}"),
@@ -96,17 +95,12 @@ impl Files {
         });
         format!(
             "Lake files reach {} and roll {cause}, {} an hour. They add a lag of about {} records \
-             by design, as a record waits up to {}.{}{}",
+             by design, as a record waits up to {}.{}",
             bytes(self.largest_bytes),
             records(self.files_per_hour),
             records(self.buffered_records),
             seconds(self.longest_wait_seconds),
             remedy.unwrap_or_default(),
-            if config.lake.as_ref().is_some_and(|it| it.format == FileFormat::Parquet) {
-                " These sizes are those of NDJSON; Parquet's are usually a little smaller."
-            } else {
-                ""
-            }
         )
     }
 }

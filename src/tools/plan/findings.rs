@@ -39,7 +39,7 @@ pub(super) fn of(plan: &Plan, config: &Config) -> Vec<Finding> {
         ("channels", too_many_channels(plan)),
         ("memory", memory(plan)),
         ("buffering", buffering(plan, config)),
-        ("files", plan.files.as_ref().map(|files| files.describe(config))),
+        ("files", plan.files.as_ref().map(|files| files.describe())),
         ("merges", super::merges::describe(&plan.workload)),
         ("unexplained_lag", unexplained_lag(plan, config)),
     ];

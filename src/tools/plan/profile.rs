@@ -1,11 +1,14 @@
 //! What a topic's records become, and the CPU that it takes, found by running the sink's own
 //! encoder and compressor over a sample.
 
+use std::sync::Arc;
+
 use bytes::Bytes;
 use serde::Serialize;
+use sinkd_config::lake::FileFormat;
 use sinkd_config::{Config, ConfigError, Format, Route, Tolerance};
 use sinkd_core::record::Encoded;
-use sinkd_rows::{Encoder, Encoders, Scratch};
+use sinkd_rows::{Encoder, Encoders, Scratch, parquet};
 use sinkd_util::{compress, cpu};
 
 use super::sample::{Origin, Sample};
@@ -22,6 +25,7 @@ pub(super) struct Profile {
     pub value_bytes: f64,
     /// Row size, including `RECORD_METADATA`.
     pub row_bytes: f64,
+    /// In a request, or in a lake's file.
     pub compressed_bytes: f64,
     /// Below 1 if some records are skipped or bad.
     pub rows_per_record: f64,
@@ -59,12 +63,19 @@ impl Measured {
     ) -> Result<Self, String> {
         let request_bytes = config.max_request_size();
         let encoders = Encoders::new(config).map_err(|error| error.0)?;
-        let mut encoder = encoders.encoder(&route.clone().into(), topic, 0);
+        let route = &Arc::new(route.clone());
+        let mut encoder = encoders.encoder(route, topic, 0);
         // Schemas are fetched before the clock starts.
         for record in sample.records() {
             let warmed = encoder.encode_blocking(&record, &mut Scratch::default(), &mut Vec::new());
             warmed.map_err(|error| error.to_string())?;
         }
+        let schemas = encoder.take_notes().schemas;
+        let compress = |batch: &Bytes| match route.file_format {
+            FileFormat::Ndjson => compress::frame(std::slice::from_ref(batch)).len(),
+            // The footer is next to nothing in a file of full size.
+            FileFormat::Parquet => parquet::stored_bytes(route, &schemas, batch)[0],
+        };
         // Small batches are merged into requests before they are compressed.
         let batch_bytes = route.thresholds.size.max(256 * 1024).min(request_bytes);
         let (started, mut times) = (cpu::thread_seconds(), Vec::new());
@@ -72,7 +83,6 @@ impl Measured {
             let before = cpu::thread_seconds();
             let pass = encode(sample, &mut encoder, batch_bytes);
             let encoded = cpu::thread_seconds();
-            let compress = |batch| compress::frame(std::slice::from_ref(batch)).len();
             let compressed_bytes: usize = pass.batches.iter().map(compress).sum();
             let compressed = cpu::thread_seconds();
             times.push((encoded - before, compressed - encoded));
@@ -148,8 +158,9 @@ impl<'a> StandIn<'a> {
             format: if is_made_up { Format::Json } else { route.format },
             ..route.clone()
         };
-        let shape =
-            |route: &Route| (route.format, route.key_format, route.layout, route.tombstones);
+        let shape = |route: &Route| {
+            (route.format, route.key_format, route.layout, route.tombstones, route.file_format)
+        };
         let known = self.measured.iter().position(|(other, ..)| shape(other) == shape(route));
         if known.is_none() {
             let measured = Measured::of(self.sample, self.config, topic, route, EFFORT);
