@@ -182,6 +182,16 @@ fn commits_go_on_while_merges_fail_and_the_failure_is_shown() {
 }
 
 #[test]
+fn status_says_that_a_table_with_no_row_yet_does_not_exist() {
+    let (rig, topic) = mirroring(Kafka::any(), 1);
+    let sink = rig.start();
+    wait_eq(json!(true), || merges(&sink)["awaits_rows"].take());
+    produce(&rig, &topic, 0, &[row("c", 1, 1, "a")]);
+    expect_rows(&rig, json!([[1, "a"]]));
+    wait_eq(json!(false), || merges(&sink)["awaits_rows"].take());
+}
+
+#[test]
 fn an_idle_table_is_not_merged_even_after_a_restart() {
     let (rig, topic) = mirroring(Kafka::any(), 1);
     produce(&rig, &topic, 0, &[row("c", 1, 1, "a"), row("u", 1, 2, UNCHANGED)]);
@@ -280,9 +290,59 @@ fn verify_names_each_way_in_which_the_current_table_differs() {
         verified.expect(1, text);
     }
     rig.emulator.sql("DROP STREAM T_SINKD_STREAM");
-    let _sink = rig.start();
+    let sink = rig.start();
     expect_rows(&rig, json!([[1, "a"], [2, "a"], [3, "a"]]));
+    wait_for_round(&sink);
     run(&rig, "verify --settle 0s").expect(0, "as the topic has them: 4;");
+}
+
+#[test]
+fn a_changed_key_stops_the_table_where_it_was_until_it_is_rebuilt() {
+    let (rig, topic) = mirroring(Kafka::any(), 1);
+    let by_note =
+        |op, id, lsn, note| Event { key: json!({"note": note}), ..row(op, id, lsn, note) };
+    produce(
+        &rig,
+        &topic,
+        0,
+        &[
+            row("c", 1, 1, "a"),
+            row("c", 2, 2, "b"),
+            by_note("u", 7, 3, "a"),
+            by_note("d", 2, 4, "b"),
+        ],
+    );
+    // A copy that starts later finds no new change, and still has to say so.
+    for _ in 0..2 {
+        let sink = rig.start();
+        wait_until("the error", || {
+            merges(&sink)["error"].to_string().contains("from (id) to (note)")
+        });
+        rig.wait_for_commit(&topic, 4);
+        expect_rows(&rig, json!([[1, "a"], [2, "b"]]));
+        run(&rig, "verify --settle 0s").expect(1, "the fields of its key have changed");
+        sink.stop();
+    }
+
+    let sink = rig.start();
+    produce(&rig, &topic, 0, &[by_note("r", 7, 5, "a")]);
+    rig.wait_for_commit(&topic, 5);
+    rig.emulator.sql("DELETE FROM T_CHANGES WHERE _SINKD_OFFSET < 4");
+    rig.emulator.sql("DROP TABLE T_SINKD_STATE");
+    expect_rows(&rig, json!([[7, "a"]]));
+    wait_eq(Some(0), || sink.metric("sinkd_merge_failing", &[]));
+}
+
+#[test]
+fn verify_knows_that_a_truncate_clears_one_table_of_a_shared_topic() {
+    let (rig, topic) = mirroring(Kafka::any(), 1);
+    let events =
+        [("a", row("c", 1, 1, "a")), ("b", row("c", 2, 2, "b")), ("a", event("t", Value::Null, 3))];
+    produce(&rig, &topic, 0, &events.map(|(table, event)| event.of_table(table)));
+    let sink = rig.start();
+    expect_rows(&rig, json!([[2, "b"]]));
+    wait_for_round(&sink);
+    run(&rig, "verify --settle 0s").expect(0, "of 2 keys, as the topic has them: 2;");
 }
 
 #[test]

@@ -46,8 +46,15 @@ async fn keep(shared: Arc<Shared>, topic: Arc<str>, route: Arc<Route>) {
         return;
     };
     let (merger, interval) = (Merger { client: &client, current, changes }, current.merge_interval);
-    let (mut status, mut pause) =
-        (MergeStatus { complete_at: Instant::now(), error: None, values_missing: 0 }, FIRST_PAUSE);
+    let (mut status, mut pause) = (
+        MergeStatus {
+            complete_at: Instant::now(),
+            error: None,
+            values_missing: 0,
+            awaits_rows: false,
+        },
+        FIRST_PAUSE,
+    );
     shared.status.merges.lock().insert(topic.clone(), status.clone());
     loop {
         let began = Instant::now();
@@ -57,6 +64,7 @@ async fn keep(shared: Arc<Shared>, topic: Arc<str>, route: Arc<Route>) {
             merged = merger.round().await;
         }
         status.error = merged.as_ref().err().map(|error| format!("{error:#}"));
+        status.awaits_rows = matches!(merged, Ok(Merged::NoRows));
         match (&merged, &status.error) {
             (_, Some(error)) => {
                 let (log, table) = (&shared.status.telemetry.log, &current.table);

@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use crate::json::first_quote_or_escape;
+
 /// One valid value, without the space around it.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) struct Json<'a>(pub &'a [u8]);
@@ -41,6 +43,16 @@ impl<'a> Json<'a> {
     /// A string's contents, or any other value's JSON.
     pub fn text(self) -> Cow<'a, str> {
         self.string().unwrap_or_else(|| String::from_utf8_lossy(self.0))
+    }
+
+    /// The same as [`Self::text`], without checking again that it is UTF-8.
+    #[inline]
+    pub fn bytes(self) -> Cow<'a, [u8]> {
+        match self.0 {
+            [b'"', inner @ .., _] if first_quote_or_escape(self.0, 1) > inner.len() => inner.into(),
+            [b'"', ..] => self.text().into_owned().into_bytes().into(),
+            other => other.into(),
+        }
     }
 
     /// Every number in it, at any depth.
@@ -92,21 +104,40 @@ fn separates(byte: u8) -> bool {
 }
 
 /// The length of the value that `text` starts with.
+#[inline]
 fn length(text: &[u8]) -> usize {
-    if !matches!(text[0], b'"' | b'[' | b'{') {
-        return text.iter().position(|&byte| separates(byte)).unwrap_or(text.len());
+    match text[0] {
+        b'"' => string_end(text, 1),
+        b'[' | b'{' => nested_length(text),
+        _ => text.iter().position(|&byte| separates(byte)).unwrap_or(text.len()),
     }
-    let (mut depth, mut in_string, mut escaped) = (0usize, false, false);
-    let end = text.iter().position(|&byte| {
+}
+
+/// The position after the closing quote of the string that goes on at `at`.
+#[inline]
+fn string_end(text: &[u8], mut at: usize) -> usize {
+    while at < text.len() {
+        at = first_quote_or_escape(text, at);
+        match text.get(at) {
+            Some(b'"') => return at + 1,
+            Some(b'\\') => at += 2,
+            _ => at += 1,
+        }
+    }
+    text.len()
+}
+
+fn nested_length(text: &[u8]) -> usize {
+    let (mut depth, mut at) = (0usize, 0);
+    while let Some(byte) = text.get(at) {
+        at += 1;
         match byte {
-            _ if escaped => escaped = false,
-            b'\\' => escaped = true,
-            b'"' => in_string = !in_string,
-            b'[' | b'{' if !in_string => depth += 1,
-            b']' | b'}' if !in_string => depth -= 1,
+            b'"' => at = string_end(text, at),
+            b'[' | b'{' => depth += 1,
+            b']' | b'}' if depth == 1 => break,
+            b']' | b'}' => depth -= 1,
             _ => {}
         }
-        depth == 0 && !in_string
-    });
-    end.map_or(text.len(), |last| last + 1)
+    }
+    at
 }

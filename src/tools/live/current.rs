@@ -1,6 +1,6 @@
 //! Probes of streams and merges, with the statements that keep a current table.
 
-use sinkd_config::change_columns::{self, EPOCH, KEY, LOG, OFFSET, OP, TIME};
+use sinkd_config::change_columns::{self, EPOCH, KEY, KEY_FIELDS, LOG, OFFSET, OP, TIME};
 use sinkd_config::{Column, Current, Name, Object, Target};
 use sinkd_destinations::current::{Merger, Statements};
 use sinkd_snowflake::sql::tables::{add_columns_statement, create_standard_statement};
@@ -57,8 +57,7 @@ fn failed(error: anyhow::Error) -> Miss {
 
 impl Trial<'_> {
     async fn send(&self, id: &str) -> Result<(), Miss> {
-        let row =
-            serde_json::json!({"ID": id, KEY: id, OP: "c", LOG: "a", EPOCH: 0, OFFSET: 0, TIME: 0});
+        let row = serde_json::json!({"ID": id, KEY: id, KEY_FIELDS: "id", OP: "c", LOG: "a", EPOCH: 0, OFFSET: 0, TIME: 0});
         self.scratch
             .send_elastic(&Target::Table(self.merger.changes.clone()), &format!("{row}\n"))
             .await?;

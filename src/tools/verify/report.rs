@@ -36,7 +36,8 @@ pub(super) fn print_json(findings: &[Findings], current: &[Outcome], letters_wai
         })
     });
     let partitions: Vec<_> = partitions.collect();
-    let is_ok = findings.iter().all(Findings::is_ok) && current.iter().all(Outcome::is_ok);
+    let is_ok = findings.iter().all(Findings::is_ok)
+        && !current.iter().any(|it| it.key_changed || it.differs());
     say(
         json!({"ok": is_ok, "letters_waiting": letters_waiting, "partitions": partitions, "current_tables": current}),
     );
@@ -201,7 +202,10 @@ pub(super) fn conclude(
         let group = &config.kafka.group;
         faults.push(format!("{unknown} partitions could not be compared for group {group}"));
     }
-    if !current.iter().all(Outcome::is_ok) {
+    if current.iter().any(|it| it.key_changed) {
+        faults.push("the key of a current table has changed, so rebuild it from its source".into());
+    }
+    if current.iter().any(Outcome::differs) {
         faults.push(
             "a current table differs from its topic. Once no change is missing or a dead letter, drop its \
              stream, and the next merge reads every change again. An unchanged value that the topic never had needs a new snapshot"

@@ -21,6 +21,17 @@ fn with_source(mut event: Event, source: Value) -> Event {
     event
 }
 
+/// After the key's column has been renamed from `id` to `no`.
+fn renamed(op: &str, no: i64, n: i64) -> Event {
+    Event { key: json!({"no": no}), ..event(op, json!({"no": no, "n": n}), n) }
+}
+
+/// Each event is a millisecond after the one before. They are merged last first.
+fn backwards(it: &mut Mirror, events: impl IntoIterator<Item = Event>) {
+    let placed = events.into_iter().zip(0..).map(|(event, index)| (event, at(0, index, index)));
+    one_by_one(it, &Vec::from_iter(Vec::from_iter(placed).into_iter().rev()));
+}
+
 fn at(partition: i32, offset: i64, time: i64) -> Place {
     Place { partition, offset, time, ..Place::default() }
 }
@@ -118,7 +129,7 @@ cases! {
     fn a_key_with_a_null_part_has_one_row(it) {
         let keyed = |n, region| Event { key: json!({"id": 1, "region": region}), ..row("u", 1, n) };
         it.apply(&[keyed(1, None)]).apply(&[keyed(2, None), keyed(3, Some("null"))]);
-        assert_eq!(it.rows("id n"), json!([[1, 2], [1, 3]]));
+        assert_eq!((it.rows("id n"), it.key_change()), (json!([[1, 2], [1, 3]]), json!([])));
     }
 
     fn a_key_that_moves_to_an_added_partition_takes_its_low_offset(it) {
@@ -146,6 +157,36 @@ cases! {
         let (before, after) = ((row("c", 1, 1), at(0, 0, 30)), (row("c", 2, 6), at(1, 0, 10)));
         one_by_one(it, &[before, after, (event("t", Value::Null, 5), at(2, 0, 20)), (row("c", 3, 4), at(3, 0, 40))]);
         assert_eq!(it.marked("id n"), json!([[1, 1, 1], [2, 6, 0], [3, 4, 1]]));
+    }
+
+    fn a_truncate_clears_only_its_own_tables_rows_in_a_shared_topic(it) {
+        let truncate = |table, lsn| event("t", Value::Null, lsn).of_table(table);
+        it.apply(&[row("c", 1, 1).of_table("a"), row("c", 2, 2).of_table("b"), row("c", 3, 3).of_table("c")]);
+        assert_eq!(it.apply(&[truncate("a", 4)]).rows("id n"), json!([[2, 2], [3, 3]]));
+        // One statement truncates two tables, at one position.
+        it.apply(&[row("c", 4, 5).of_table("a"), truncate("b", 6), truncate("c", 6)]);
+        assert_eq!(it.marked("id n"), json!([[1, 1, 1], [2, 2, 1], [3, 3, 1], [4, 5, 0]]));
+    }
+
+    fn a_row_that_names_no_table_is_cleared_by_any_truncate(it) {
+        backwards(it, [row("c", 1, 1), event("t", Value::Null, 2).of_table("a"), row("c", 2, 3)]);
+        assert_eq!(it.rows("id n"), json!([[2, 3]]));
+    }
+
+    fn the_rows_stay_as_they_were_when_the_keys_fields_change(it) {
+        backwards(it, [row("c", 1, 1), row("c", 2, 2), row("u", 2, 3), renamed("u", 1, 4), renamed("c", 3, 5)]);
+        assert_eq!(it.rows("id no n"), json!([[1, null, 1], [2, null, 3]]));
+        assert_eq!(it.key_change(), json!([["id", "no"]]));
+    }
+
+    fn a_tombstone_alone_shows_that_the_keys_fields_have_changed(it) {
+        backwards(it, [row("c", 1, 1), renamed("d", 1, 2).tombstone()]);
+        assert_eq!(it.key_change(), json!([["id", "no"]]));
+    }
+
+    fn a_key_may_change_its_fields_once_the_old_rows_have_gone(it) {
+        backwards(it, [row("c", 1, 1), row("c", 2, 2), delete(2, 3), renamed("u", 1, 4), event("t", Value::Null, 5), renamed("c", 3, 6)]);
+        assert_eq!((it.rows("no n"), it.key_change()), (json!([[3, 6]]), json!([])));
     }
 
     fn a_re_created_topic_and_a_truncated_log_win_with_their_lower_offsets(it) {

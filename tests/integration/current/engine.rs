@@ -101,6 +101,11 @@ impl Event {
         Self { old_key: Some(json!({"id": id})), ..self }
     }
 
+    pub fn of_table(mut self, table: &str) -> Self {
+        self.value["source"]["table"] = table.into();
+        self
+    }
+
     /// The key, the value and the header of the old key.
     pub fn texts(&self) -> [Option<String>; 3] {
         [Some(&self.key), Some(&self.value), self.old_key.as_ref()]
@@ -263,6 +268,11 @@ impl<'a> Mirror<'a> {
         self.engine
             .select(&cells, &Statements::new(&current, &self.changes, &self.columns).view())
             .into()
+    }
+
+    /// The fields of the old key and of the new one, if merging has to stop.
+    pub fn key_change(&self) -> Value {
+        self.engine.select("OLD_FIELDS, NEW_FIELDS", &self.statements().key_change()).into()
     }
 
     pub fn values_missing(&self) -> i64 {

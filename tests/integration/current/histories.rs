@@ -8,6 +8,8 @@ use serde_json::{Value, json};
 use super::engine::{Engine, Event, Mirror, Place, UNCHANGED, event};
 
 const CHANGES: i64 = 400;
+/// The rows are shared out by their keys among this many tables, which have one topic.
+const SHARDS: i64 = 2;
 const LARGE: [&str; 2] = ["big", "huge"];
 
 /// A database's table, and the events that its changes gave.
@@ -48,11 +50,20 @@ impl Source {
     }
 
     fn change(&mut self, lsn: i64, random: &mut Rng) {
+        let first = self.events.len();
+        self.change_row(lsn, random);
+        for event in self.events[first..].iter_mut().filter(|it| !it.value.is_null()) {
+            let table = event.key["id"].as_i64().unwrap_or(lsn) % SHARDS;
+            event.value["source"]["table"] = format!("shard{table}").into();
+        }
+    }
+
+    fn change_row(&mut self, lsn: i64, random: &mut Rng) {
         let chosen = random.choice(self.live.iter()).map(|(id, row)| (*id, row.clone()));
         let free = (0..30).filter(|id| !self.live.contains_key(id));
         let event = match (random.u8(..200), chosen, random.choice(Vec::from_iter(free))) {
-            (0, ..) => {
-                self.deleted.append(&mut self.live);
+            (..2, ..) => {
+                self.deleted.extend(self.live.extract_if(.., |id, _| id % SHARDS == lsn % SHARDS));
                 event("t", Value::Null, lsn)
             }
             (..50, _, Some(id)) | (_, None, Some(id)) => {
@@ -132,7 +143,7 @@ fn run(engine: &Engine, seed: u64) {
         Value::from_iter(BTreeMap::from_iter(all.into_iter().flatten()).into_values()),
         "seed {seed}"
     );
-    assert_eq!(mirror.values_missing(), 0, "seed {seed}");
+    assert_eq!((mirror.values_missing(), mirror.key_change()), (0, json!([])), "seed {seed}");
 }
 
 fn run_seeds(engine: &Engine) {

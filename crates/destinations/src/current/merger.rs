@@ -21,7 +21,8 @@ const MARK: &str = "sinkd 1: ";
 /// The state's comment says what is left to do, should a round be cut short. Reading it wakes no warehouse.
 const NEEDS_STREAM: &str = "new";
 const UNFINISHED: &str = "merging";
-const FINISHED: &str = "merged";
+pub(super) const FINISHED: &str = "merged";
+const KEY_CHANGED: &str = "key changed";
 
 #[derive(Clone, Copy)]
 pub struct Merger<'a> {
@@ -60,9 +61,7 @@ impl Merger<'_> {
         if !is_unfinished && !self.has_data().await? {
             return Ok(Merged::NoChanges);
         }
-        let copies = statements.copies();
-        let takes_steps = is_unfinished || !copies.is_empty();
-        if takes_steps {
+        if is_new || phase != KEY_CHANGED {
             self.set_phase(UNFINISHED).await?;
         }
         self.change_rows(&statements.merge()).await?;
@@ -71,14 +70,15 @@ impl Merger<'_> {
             self.change_rows(&statements.merge()).await?;
         }
         let mut is_finished = true;
-        for copy in &copies {
+        for copy in &statements.copies() {
             let mut left = MOST_COPIES;
             while left > 0 && self.change_rows(copy).await? > 0 {
                 left -= 1;
             }
             is_finished &= left > 0;
         }
-        if takes_steps && is_finished {
+        self.require_one_key(&statements).await?;
+        if is_finished {
             self.set_phase(FINISHED).await?;
         }
         let values_missing = match statements.count_missing() {
@@ -88,10 +88,28 @@ impl Merger<'_> {
         Ok(Merged::Done { values_missing })
     }
 
-    /// Whether the state has every change but those in the stream.
-    pub(super) async fn is_caught_up(&self) -> anyhow::Result<bool> {
+    async fn require_one_key(&self, statements: &Statements<'_>) -> anyhow::Result<()> {
+        let found = self.on_warehouse(&statements.key_change()).await?;
+        let [old, new] = &found[..] else { return Ok(()) };
+        self.set_phase(KEY_CHANGED).await?;
+        bail!(
+            "the key has changed from ({old:.200}) to ({new:.200}), so new changes cannot be matched with the \
+             rows, and the table stays as it was. No change is lost. Have the source send every row again, \
+             delete the changes from before that in {}, and drop {}",
+            self.changes,
+            self.current.state
+        )
+    }
+
+    /// In [`FINISHED`], the state has every change but those in the stream.
+    pub(super) async fn is_in_phase(&self, phase: &str) -> anyhow::Result<bool> {
         let found = self.client.look_up("TABLES", &self.current.state, ["comment"]).await?;
-        Ok(found.is_some_and(|[comment]| comment.strip_prefix(MARK) == Some(FINISHED)))
+        Ok(found.is_some_and(|[comment]| comment.strip_prefix(MARK) == Some(phase)))
+    }
+
+    /// Whether the last round found rows under keys of different fields.
+    pub async fn has_key_changed(&self) -> anyhow::Result<bool> {
+        self.is_in_phase(KEY_CHANGED).await
     }
 
     /// Creates the state and adds its columns. Returns its phase.
@@ -226,8 +244,13 @@ impl Merger<'_> {
         Ok(is_true(&answer.context("Snowflake did not say whether the stream has data")?))
     }
 
-    /// Runs a statement on the warehouse, and adds up the counts that it returns.
+    /// Adds up the counts that the statement returns.
     async fn change_rows(&self, statement: &str) -> anyhow::Result<u64> {
+        Ok(self.on_warehouse(statement).await?.iter().filter_map(|it| it.parse::<u64>().ok()).sum())
+    }
+
+    /// Returns the cells that are not null.
+    async fn on_warehouse(&self, statement: &str) -> anyhow::Result<Vec<String>> {
         let result =
             self.client.execute_within(statement, MERGE_TIMEOUT).await.map_err(|error| {
                 let text = error.to_string();
@@ -242,7 +265,7 @@ impl Merger<'_> {
                     text.split("Row Values").next().unwrap_or_default().trim_end()
                 )
             })?;
-        Ok(result.data.concat().iter().flatten().filter_map(|it| it.parse::<u64>().ok()).sum())
+        Ok(result.data.into_iter().flatten().flatten().collect())
     }
 }
 

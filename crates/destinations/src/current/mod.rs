@@ -11,7 +11,7 @@ use sinkd_config::{Column, Object, change_columns};
 
 pub(crate) use check::check;
 pub use merger::{Merged, Merger};
-pub use read_back::{Reading, StoredRow};
+pub use read_back::{Reading, StoredRow, Truncates};
 pub use statements::{CLOCK_SLACK_MS, Statements};
 
 /// The reason not to write changes to a table, or to merge it.

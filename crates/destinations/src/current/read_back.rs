@@ -1,24 +1,28 @@
 //! Reads a current table back, for `sinkd verify`.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use anyhow::Context;
 use sinkd_config::change_columns::{KEY, OFFSET, OP, TIME};
 use sinkd_rows::table::Table;
 use sinkd_snowflake::retry::persistently;
 
+use super::merger::FINISHED;
 use super::statements::DELETED;
 use super::{Merger, Statements, is_true, literal};
 use crate::read_back::cells::expression;
 
 type Rows = Vec<Vec<Option<String>>>;
 
+/// For each source table, the time and the position of its last truncate. The table `""` has the last of all.
+pub type Truncates = BTreeMap<String, (i64, String)>;
+
 pub struct Reading<'a> {
     merger: Merger<'a>,
     /// The source's columns that the current table has.
     pub table: Table,
     rows: String,
-    last_truncate: String,
+    last_truncates: String,
 }
 
 pub struct StoredRow {
@@ -34,10 +38,10 @@ fn number(cell: &Option<String>) -> i64 {
 }
 
 impl<'a> Reading<'a> {
-    /// `None` before the first merge, and while one is under way that takes several steps.
+    /// `None` before the first merge, and while one is under way.
     pub async fn open(merger: Merger<'a>) -> anyhow::Result<Option<Self>> {
         let Merger { client, current, changes } = merger;
-        if !merger.is_caught_up().await? {
+        if !merger.is_in_phase(FINISHED).await? {
             return Ok(None);
         }
         let columns = persistently(|| client.describe_table(&current.state)).await?;
@@ -48,7 +52,7 @@ impl<'a> Reading<'a> {
             merger,
             table,
             rows: statements.rows(),
-            last_truncate: statements.last_truncate(),
+            last_truncates: statements.last_truncates(),
         }))
     }
 
@@ -68,12 +72,13 @@ impl<'a> Reading<'a> {
         Ok((cells.first().map_or(0, number), cells.get(1).map_or(0, number)))
     }
 
-    /// The time and the position of the last truncate that has been merged.
-    pub async fn last_truncate(&self) -> anyhow::Result<Option<(i64, String)>> {
-        let found = self.select(self.last_truncate.clone()).await?.concat();
-        Ok(found
-            .first_chunk()
-            .map(|[position, time]| (number(time), position.clone().unwrap_or_default())))
+    /// Those that have been merged.
+    pub async fn last_truncates(&self) -> anyhow::Result<Truncates> {
+        let read = |row: Vec<Option<String>>| {
+            let [table, position, time] = row.try_into().ok()?;
+            Some((table?, (number(&time), position?)))
+        };
+        Ok(self.select(self.last_truncates.clone()).await?.into_iter().filter_map(read).collect())
     }
 
     /// Those of the keys that are waiting to be merged. A truncate that is waiting concerns them all.
@@ -109,9 +114,9 @@ impl<'a> Reading<'a> {
         Ok(self.select(query).await?.into_iter().filter_map(read).collect())
     }
 
-    /// Whether no merge has been under way in steps, which would show values before they are copied.
+    /// Whether no merge is under way, which would show values before they are copied.
     pub async fn is_settled(&self) -> anyhow::Result<bool> {
-        self.merger.is_caught_up().await
+        self.merger.is_in_phase(FINISHED).await
     }
 }
 

@@ -6,14 +6,10 @@
 //! any order and any number of times.
 
 use sinkd_config::change_columns::{
-    self as own, EPOCH, KEY, LOG, OFFSET, OLD_KEY, OP, POSITION, PREFIX, TIME, UNCHANGED,
+    self as own, EPOCH, KEY, KEY_FIELDS, LOG, OFFSET, OLD_KEY, OP, POSITION, PREFIX, SOURCE_TABLE,
+    TIME, UNCHANGED,
 };
-use sinkd_config::{Column, Current, DeletedRows, METADATA_COLUMN, Object};
-
-pub const DELETED: &str = "_SINKD_DELETED";
-
-/// How far a record's time may be on the wrong side of a truncate's, in milliseconds.
-pub const CLOCK_SLACK_MS: i64 = 60_000;
+use sinkd_config::{Column, Current, METADATA_COLUMN, Object};
 
 pub struct Statements<'a> {
     current: &'a Current,
@@ -64,6 +60,10 @@ macro_rules! quoted {
     ($($name:ident = $column:expr),+) => { $(let $name = quote($column);)+ };
 }
 
+mod view;
+
+pub use view::{CLOCK_SLACK_MS, DELETED};
+
 impl<'a> Statements<'a> {
     pub fn new(current: &'a Current, changes: &'a Object, columns: &'a [Column]) -> Self {
         Self { current, changes, columns }
@@ -87,8 +87,9 @@ impl<'a> Statements<'a> {
     }
 
     pub fn state_columns(&self) -> Vec<Column> {
-        let fixed =
-            own::ALL.iter().filter(|(name, _)| [KEY, OP, OFFSET, TIME, POSITION].contains(name));
+        let fixed = own::ALL.iter().filter(|(name, _)| {
+            [KEY, KEY_FIELDS, OP, OFFSET, TIME, POSITION, SOURCE_TABLE].contains(name)
+        });
         let texts = [OP_STAMP.into(), ROW_STAMP.into()]
             .into_iter()
             .chain(self.large().into_iter().flat_map(|it| it.helpers()));
@@ -107,12 +108,12 @@ impl<'a> Statements<'a> {
             .map(|it| quote(&it.name))
             .filter(|name| large.iter().all(|it| it.value.as_ref() != Some(name)));
         let plain = [
-            (OP_STAMP, "'2'".to_owned(), Vec::from([OP, OFFSET, TIME].map(quote))),
+            (OP_STAMP, "'2'".to_owned(), Vec::from([OP, KEY_FIELDS, OFFSET, TIME].map(quote))),
             // A delete leaves the last values in place.
             (
                 ROW_STAMP,
                 format!("CASE WHEN {op} = 'd' THEN '0' ELSE '2' END"),
-                small.chain([position.clone()]).collect(),
+                small.chain([position.clone(), quote(SOURCE_TABLE)]).collect(),
             ),
         ];
         let plain = plain.map(|(stamp, rank, names)| Part {
@@ -240,66 +241,5 @@ WHEN MATCHED THEN UPDATE SET {value} = S.WANTED"
             ))
         };
         self.large().into_iter().filter_map(copy).collect()
-    }
-
-    /// The position and the time of the last truncate, as `P` and `T`.
-    pub fn last_truncate(&self) -> String {
-        quoted!(op = OP, position = POSITION, time = TIME);
-        let state = self.current.state.quoted();
-        format!(
-            "SELECT {position} AS P, {time} AS T FROM {state} WHERE {op} = 't' ORDER BY {time} DESC, {position} DESC LIMIT 1"
-        )
-    }
-
-    /// Every key that has had a row, with the columns of the state and [`DELETED`].
-    ///
-    /// A truncate is applied here, so it also removes the rows that arrive after it. Positions start again at a
-    /// failover, so they decide only for the rows that are close to it in time.
-    pub fn rows(&self) -> String {
-        quoted!(
-            op = OP,
-            position = POSITION,
-            time = TIME,
-            row_stamp = ROW_STAMP,
-            deleted = DELETED
-        );
-        let columns = list(self.state_columns().iter().map(|it| format!("R.{}", quote(&it.name))));
-        format!(
-            "SELECT {columns}, CASE WHEN R.{op} = 'd' THEN TRUE WHEN CUT.P IS NULL THEN FALSE \
-             WHEN R.{time} < CUT.T - {CLOCK_SLACK_MS} THEN TRUE WHEN R.{position} IS NULL THEN R.{time} < CUT.T \
-             ELSE R.{position} <= CUT.P AND R.{time} <= CUT.T + {CLOCK_SLACK_MS} END AS {deleted} \
-             FROM {} AS R LEFT JOIN ({}) AS CUT ON 1 = 1 WHERE R.{op} <> 't' AND SUBSTR(R.{row_stamp}, 1, 1) = '2'",
-            self.current.state.quoted(),
-            self.last_truncate()
-        )
-    }
-
-    /// The query that the current table is a view of.
-    pub fn view(&self) -> String {
-        let (columns, rows, deleted) =
-            (list(self.data().map(|it| quote(&it.name))), self.rows(), quote(DELETED));
-        match self.current.deletes {
-            DeletedRows::Remove => {
-                format!("SELECT {columns} FROM ({rows}) AS K WHERE NOT {deleted}")
-            }
-            DeletedRows::Mark => format!("SELECT {columns}, {deleted} FROM ({rows}) AS K"),
-        }
-    }
-
-    /// Counts the live rows that have a null for an unchanged value. `None` if there can be none.
-    pub fn count_missing(&self) -> Option<String> {
-        let is_missing = |large: &Large| {
-            let ([stamp, from, _], value) =
-                (large.helpers().map(|it| quote(&it)), large.value.as_deref().unwrap_or("NULL"));
-            format!("SUBSTR({stamp}, 1, 1) <> '2' OR ({from} IS NOT NULL AND {value} IS NULL)")
-        };
-        let any = Vec::from_iter(self.large().iter().map(is_missing)).join(" OR ");
-        (!any.is_empty()).then(|| {
-            format!(
-                "SELECT COUNT(*) FROM ({}) AS K WHERE NOT {} AND ({any})",
-                self.rows(),
-                quote(DELETED)
-            )
-        })
     }
 }

@@ -116,6 +116,10 @@ fn topics(to: &mut Formatter<'_>, figures: &Figures) -> fmt::Result {
         writeln!(to, "\n{}", table(headings, rows, 2))?;
     }
     for merge in figures.topics.iter().filter_map(|it| it.current.as_ref()) {
+        if merge.awaits_rows {
+            writeln!(to, "{} will be created once its topic has had a row", merge.table)?;
+            continue;
+        }
         let (lag, interval) = (seconds(merge.lag_seconds), seconds(merge.interval_seconds));
         write!(to, "{} is merged every {interval}, and was complete {lag} ago", merge.table)?;
         if merge.values_missing > 0 {

@@ -43,6 +43,7 @@ pub(crate) struct MergeStatus {
     pub complete_at: std::time::Instant,
     pub error: Option<String>,
     pub values_missing: u64,
+    pub awaits_rows: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -54,6 +55,8 @@ pub struct MergeReport {
     pub stale: bool,
     pub error: Option<String>,
     pub values_missing: u64,
+    /// The table has not been created, as its topic has had no row.
+    pub awaits_rows: bool,
 }
 
 impl MergeReport {
@@ -67,6 +70,7 @@ impl MergeReport {
             stale: lag_seconds > 2.0 * interval_seconds + 60.0,
             error: status.error.clone(),
             values_missing: status.values_missing,
+            awaits_rows: status.awaits_rows,
         }
     }
 }

@@ -3,36 +3,65 @@
 //! It does not depend on the format, on the fields' order or case, or on whether a number is in quotes.
 //! A null field is left out. No key is `%` followed by a letter above F, so those can stand for other things.
 
+use aws_lc_rs::hmac;
+use secrecy::ExposeSecret;
+use sinkd_config::Transform;
+use sinkd_config::transform::Action;
+
 use crate::cursor::Json;
 
-/// Writes the fields that `primary_key` names, or with none the whole key. Returns false if there is no
-/// key: a named field is missing, or all are null.
-pub(super) fn write(key: Json, primary_key: &[String], out: &mut Vec<u8>) -> bool {
-    out.clear();
-    if key.opening() != b'{' {
-        write_value(key, out);
-        return primary_key.is_empty() && !key.is_null();
+#[derive(Default)]
+pub(super) struct Key {
+    pub text: Vec<u8>,
+    /// The names of its fields, null ones too, such as `id;shop`. Empty for a single value.
+    pub fields: Vec<u8>,
+}
+
+impl Key {
+    /// Takes the fields that `primary_key` names, or with none the whole key. Returns false if there is no
+    /// key: a named field is missing, or all are null.
+    pub fn read(&mut self, key: Json, primary_key: &[String]) -> bool {
+        self.text.clear();
+        self.fields.clear();
+        if key.opening() != b'{' {
+            write_value(key, &mut self.text);
+            return primary_key.is_empty() && !key.is_null();
+        }
+        let is_named = |name: &[u8]| {
+            primary_key.is_empty()
+                || primary_key.iter().any(|it| it.as_bytes().eq_ignore_ascii_case(name))
+        };
+        let named = key.fields().map(|(name, value)| (name.bytes(), value));
+        let mut fields = Vec::from_iter(named.filter(|(name, _)| is_named(name)));
+        if fields.len() < primary_key.len() {
+            return false;
+        }
+        fields.sort_by_cached_key(|(name, _)| name.to_ascii_lowercase());
+        for (name, value) in &fields {
+            self.fields.extend((!self.fields.is_empty()).then_some(b';'));
+            let start = self.fields.len();
+            escape(name, &mut self.fields);
+            self.fields[start..].make_ascii_lowercase();
+            if !value.is_null() {
+                self.text.extend((!self.text.is_empty()).then_some(b';'));
+                self.text.extend_from_slice(&self.fields[start..]);
+                self.text.push(b'=');
+                write_value(*value, &mut self.text);
+            }
+        }
+        !self.text.is_empty()
     }
-    let is_named = |name: &str| {
-        primary_key.is_empty() || primary_key.iter().any(|it| it.eq_ignore_ascii_case(name))
+}
+
+/// What follows the names of a key's fields, as hashing them, or with another secret, gives every row another key.
+pub(super) fn hashing(transforms: &[Transform]) -> String {
+    let note = |transform: &Transform| {
+        let Action::Hash { key, .. } = &transform.action else { return None };
+        let secret = key.as_ref().map_or("", |it| it.expose_secret());
+        let tag = hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, secret.as_bytes()), b"");
+        Some(format!(" hashed {:02x}{:02x}", tag.as_ref()[0], tag.as_ref()[1]))
     };
-    let named =
-        key.fields().map(|(name, value)| (name.text(), value)).filter(|(name, _)| is_named(name));
-    let mut fields = Vec::from_iter(named);
-    if fields.len() < primary_key.len() {
-        return false;
-    }
-    fields.retain(|(_, value)| !value.is_null());
-    fields.sort_by_cached_key(|(name, _)| name.to_ascii_lowercase());
-    for (name, value) in &fields {
-        out.extend((!out.is_empty()).then_some(b';'));
-        let start = out.len();
-        escape(name.as_bytes(), out);
-        out[start..].make_ascii_lowercase();
-        out.push(b'=');
-        write_value(*value, out);
-    }
-    !fields.is_empty()
+    transforms.iter().filter(|it| it.on_key).filter_map(note).collect()
 }
 
 /// A key in a header, as JSON. Connect writes that with no escapes for control characters.
@@ -48,20 +77,24 @@ pub(super) fn of_header(text: &[u8]) -> Option<Vec<u8>> {
 }
 
 fn write_value(value: Json, out: &mut Vec<u8>) {
-    let text = value.text();
     // A decimal's scale may grow.
-    let has_fraction = value.is_number() && text.contains('.') && !text.contains(['e', 'E']);
-    let text = if has_fraction { text.trim_end_matches('0').trim_end_matches('.') } else { &text };
-    escape(text.as_bytes(), out);
+    if value.is_number() && value.0.contains(&b'.') && !value.0.iter().any(|it| it | 32 == b'e') {
+        out.extend_from_slice(value.text().trim_end_matches('0').trim_end_matches('.').as_bytes());
+    } else {
+        escape(&value.bytes(), out);
+    }
 }
 
 fn escape(text: &[u8], out: &mut Vec<u8>) {
+    let is_special = |byte: u8| matches!(byte, b'%' | b';' | b'=' | b'\\' | b'\'' | ..b' ');
+    // No early exit, so that the loop vectorises.
+    if !text.iter().fold(false, |any, &byte| any | is_special(byte)) {
+        return out.extend_from_slice(text);
+    }
     for &byte in text {
-        match byte {
-            b'%' | b';' | b'=' | b'\\' | b'\'' | ..b' ' => {
-                out.extend(format!("%{byte:02X}").bytes())
-            }
-            _ => out.push(byte),
+        match is_special(byte) {
+            true => out.extend(format!("%{byte:02X}").bytes()),
+            false => out.push(byte),
         }
     }
 }

@@ -21,6 +21,7 @@ use crate::text::{close, write_integer, write_text};
 use crate::transform::{Edited, Side};
 use crate::{Field, Shape, Unwritten};
 pub(super) use event::{Event, Splitter};
+use key::Key;
 use source::Source;
 pub(super) use unchanged::is_placeholder;
 
@@ -40,6 +41,7 @@ static DOCUMENT: LazyLock<Shape> = LazyLock::new(|| {
 pub(super) struct Changer {
     settings: Arc<Current>,
     transforms_key: bool,
+    hashing: String,
     place: (String, i32),
     log: String,
     pub splitter: Splitter,
@@ -48,8 +50,8 @@ pub(super) struct Changer {
     op: u8,
     is_tombstone: bool,
     source: Source,
-    key: Vec<u8>,
-    old_key: Vec<u8>,
+    key: Key,
+    old_key: Key,
 }
 
 impl Changer {
@@ -58,6 +60,7 @@ impl Changer {
         let mut changer = Self {
             settings: settings.clone(),
             transforms_key: route.transforms.iter().any(|it| it.on_key),
+            hashing: key::hashing(&route.transforms),
             place: (topic.into(), partition),
             widened: [const { Shape::Unknown }; 3],
             op: b'u',
@@ -167,9 +170,9 @@ impl Changer {
     fn moves_primary_key(&mut self, event: &Event) -> bool {
         let (names, images) = (&self.settings.primary_key, event.before().zip(event.after()));
         images.filter(|_| !names.is_empty()).is_some_and(|(before, after)| {
-            key::write(before, names, &mut self.old_key)
-                && key::write(after, names, &mut self.key)
-                && self.key != self.old_key
+            self.old_key.read(before, names)
+                && self.key.read(after, names)
+                && self.key.text != self.old_key.text
         })
     }
 
@@ -262,19 +265,31 @@ impl Changer {
     /// Finds which row has changed.
     pub fn identify(&mut self, record: &Record, key: &[u8], row: &[u8]) -> Result<(), Unwritten> {
         let names = &self.settings.primary_key;
-        self.old_key.clear();
+        self.old_key.text.clear();
         if self.is_truncate() {
-            self.key = [&b"%truncate "[..], &*self.source.position].concat();
+            let Source { position, table, .. } = &self.source;
+            self.key = Key {
+                text: [&b"%truncate "[..], position, b" ", table].concat(),
+                fields: Vec::new(),
+            };
             return Ok(());
         }
         // The record's key comes first, as a tombstone has nothing else.
         // Of a table that has a key, Debezium's deletes have no true values but the key's.
         let may_use_row = !names.is_empty() && (!self.is_debezium() || Json(key).is_null());
-        let is_found = key::write(Json(key), names, &mut self.key)
-            || (may_use_row && key::write(Json(row), names, &mut self.key));
+        let is_found =
+            self.key.read(Json(key), names) || (may_use_row && self.key.read(Json(row), names));
         if !is_found {
             return Err(Unwritten::bad(Part::Key)(NO_KEY.into()));
         }
+        if self.key.fields.is_empty() {
+            self.key.fields.extend_from_slice(b"%value");
+        } else if names.is_empty() && !self.is_debezium() {
+            // Any producer may write such a topic, and some leave out a null field.
+            self.key.fields.clear();
+            self.key.fields.extend_from_slice(b"%structure");
+        }
+        self.key.fields.extend_from_slice(self.hashing.as_bytes());
         let mut headers = (0..record.headers.count()).map(|index| record.headers.get(index));
         if let Some((_, text)) =
             headers.rfind(|(name, _)| *name == b"__debezium.oldkey").filter(|_| self.op != b'd')
@@ -289,9 +304,9 @@ impl Changer {
             // The header has not been through the transforms, which may be there to hide the key.
             if self.source.position.is_empty()
                 || self.transforms_key
-                || !old.is_some_and(|old| key::write(old, names, &mut self.old_key))
+                || !old.is_some_and(|old| self.old_key.read(old, names))
             {
-                self.old_key.clear();
+                self.old_key.text.clear();
             }
         }
         Ok(())
@@ -304,12 +319,14 @@ impl Changer {
             out.extend_from_slice(name.as_bytes());
             out.extend_from_slice(b"\":");
         };
-        let texts: [(&str, &[u8]); 5] = [
+        let texts: [(&str, &[u8]); 7] = [
             (column::OP, &[self.op]),
-            (column::KEY, &self.key),
+            (column::KEY, &self.key.text),
+            (column::KEY_FIELDS, &self.key.fields),
             (column::LOG, self.log.as_bytes()),
             (column::POSITION, &self.source.position),
-            (column::OLD_KEY, &self.old_key),
+            (column::SOURCE_TABLE, &self.source.table),
+            (column::OLD_KEY, &self.old_key.text),
         ];
         for (column, text) in
             texts.into_iter().filter(|(it, text)| !text.is_empty() || *it == column::KEY)

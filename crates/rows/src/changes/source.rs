@@ -7,6 +7,8 @@ pub(super) struct Source {
     /// Sorts a table's changes against its truncates, and one key's changes among themselves. Between
     /// keys it may go backwards. Empty if unknown.
     pub position: Vec<u8>,
+    /// The table, named as Debezium names its topic by default. Empty if unknown.
+    pub table: Vec<u8>,
     pub time_ms: Option<i64>,
     pub is_mongodb: bool,
 }
@@ -14,12 +16,14 @@ pub(super) struct Source {
 impl Source {
     pub fn clear(&mut self) {
         self.position.clear();
+        self.table.clear();
         (self.time_ms, self.is_mongodb) = (None, false);
     }
 
     /// Reads an envelope's `source`.
     pub fn read(&mut self, source: Json) {
         let [mut lsn, mut file, mut pos, mut row, mut change_lsn] = [None; 5];
+        let [mut server, mut db, mut schema, mut table] = [None; 4];
         let mut is_incremental = false;
         for (key, value) in source.fields().filter(|(_, value)| !value.is_null()) {
             match &key.0[1..key.0.len() - 1] {
@@ -29,11 +33,22 @@ impl Source {
                 b"pos" => pos = Some(value),
                 b"row" => row = Some(value),
                 b"change_lsn" => change_lsn = Some(value),
+                b"name" => server = Some(value),
+                b"db" => db = Some(value),
+                b"schema" => schema = Some(value),
+                b"table" => table = Some(value),
                 b"ts_ms" => self.time_ms = digits(value).and_then(|it| Json(it).integer()),
                 b"connector" => self.is_mongodb = value.0 == b"\"mongodb\"",
                 b"snapshot" => is_incremental = value.0.eq_ignore_ascii_case(b"\"incremental\""),
                 _ => {}
             }
+        }
+        if let Some(table) = table {
+            for part in [server, schema.or(db)].into_iter().flatten() {
+                self.table.extend_from_slice(&part.bytes());
+                self.table.push(b'.');
+            }
+            self.table.extend_from_slice(&table.bytes());
         }
         if is_incremental {
             // The row was read at another moment than its position says.

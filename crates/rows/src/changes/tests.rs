@@ -38,7 +38,7 @@ fn brief(settings: &str, key: Value, value: Value) -> Value {
 }
 
 fn event(op: &str, before: Value, after: Value) -> Value {
-    json!({"before": before, "after": after, "source": {"connector": "postgresql", "ts_ms": 4, "lsn": 99}, "op": op})
+    json!({"before": before, "after": after, "source": {"connector": "postgresql", "name": "shop", "db": "d", "schema": "public", "table": "t", "ts_ms": 4, "lsn": 99}, "op": op})
 }
 
 #[test]
@@ -47,7 +47,7 @@ fn a_change_is_stored_in_version_1() {
     let expected = json!({
         "id": 2, "n": "x", "_SINKD_OP": "c", "_SINKD_KEY": "id=2", "_SINKD_LOG": "d1bdf0d7-1", "_SINKD_EPOCH": 2,
         "_SINKD_OFFSET": 7, "_SINKD_TIME": 5, "_SINKD_POSITION": "00000000000000000099", "_SINKD_SOURCE_TIME": 4,
-        "_SINKD_OLD_KEY": "id=1",
+        "_SINKD_OLD_KEY": "id=1", "_SINKD_KEY_FIELDS": "id", "_SINKD_SOURCE_TABLE": "shop.public.t",
     });
     for header in [r#"{"id":1}"#, r#"{"schema":{"type":"struct"},"payload":{"id":1}}"#] {
         assert_eq!(change("", &json!({"id": 2}), &created, Some(header)).unwrap(), expected);
@@ -102,6 +102,44 @@ fn a_key_is_the_same_however_it_is_written_and_differs_otherwise() {
     for none in [Value::Null, json!({"a": null})] {
         assert!(
             change("", &none, &json!({"a": 1}), None).unwrap_err().contains("belongs to no row")
+        );
+    }
+}
+
+#[test]
+fn what_a_key_is_made_of_differs_whenever_every_row_would_get_another_key() {
+    let fields = |settings: &str, key: &str| {
+        let row = change(settings, &key.into(), &json!({"n": 1}), None).unwrap();
+        row["_SINKD_KEY_FIELDS"].as_str().unwrap().to_owned()
+    };
+    let (both, upsert) = (r#"{"Shop":null,"id":1}"#, "changes = 'upsert'");
+    let hash =
+        |secret| format!("transform = [{{ type = 'Hash$Key', fields = 'id', key = '{secret}' }}]");
+    for (settings, key, expected) in [
+        ("", both, "id;shop"),
+        ("", "7", "%value"),
+        ("primary_key = 'ID'", both, "id"),
+        (upsert, both, "%value"),
+        (&format!("{upsert}\nprimary_key = 'n'"), both, "n"),
+        (&format!("{upsert}\nkey_format = 'json'"), both, "%structure"),
+        (&hash("a"), both, "id;shop hashed 3acd"),
+        (&hash("b"), both, "id;shop hashed 62b0"),
+    ] {
+        assert_eq!(fields(settings, key), expected, "{settings}");
+    }
+}
+
+#[test]
+fn a_source_table_is_named_as_debezium_names_its_topic() {
+    for (source, expected) in [
+        (json!({"name": "a", "db": "b", "table": "c\"d"}), json!("a.b.c\"d")),
+        (json!({"name": "a", "db": "b", "schema": "s", "table": "c"}), json!("a.s.c")),
+        (json!({"name": "a", "db": "b", "table": null}), Value::Null),
+    ] {
+        let created = json!({"after": {}, "source": source, "op": "c"});
+        assert_eq!(
+            change("", &json!({"id": 1}), &created, None).unwrap()["_SINKD_SOURCE_TABLE"],
+            expected
         );
     }
 }

@@ -5,10 +5,15 @@ use std::collections::BTreeMap;
 use serde_json::value::RawValue;
 use sinkd_config::METADATA_COLUMN;
 use sinkd_config::change_columns::{self as own, PREFIX, UNCHANGED};
-use sinkd_destinations::current::CLOCK_SLACK_MS;
+use sinkd_destinations::current::{CLOCK_SLACK_MS, Truncates};
 
-/// Its time and its position.
-pub(super) type Truncate = (i64, String);
+/// Keeps each table's later truncate.
+pub(super) fn note_truncate(last: &mut Truncates, table: String, truncate: (i64, String)) {
+    for table in [table, String::new()] {
+        let known = last.entry(table).or_insert_with(|| truncate.clone());
+        *known = truncate.clone().max(known.clone());
+    }
+}
 
 pub(super) struct Change {
     pub key: String,
@@ -17,6 +22,8 @@ pub(super) struct Change {
     /// Its time and its offset.
     pub place: (i64, i64),
     pub position: Option<String>,
+    /// Empty if unknown.
+    pub source_table: String,
     /// By their names in upper case. `None` for a value that was left out as unchanged.
     fields: BTreeMap<String, Option<Box<RawValue>>>,
 }
@@ -32,6 +39,7 @@ impl Change {
         let (key, op, log, position) =
             (text(own::KEY)?, text(own::OP)?, text(own::LOG)?, text(own::POSITION).ok());
         let place = (number(own::TIME)?, number(own::OFFSET)?);
+        let source_table = text(own::SOURCE_TABLE).unwrap_or_default();
         let fields = all.into_iter().filter_map(|(name, value)| {
             match (own::after(UNCHANGED, &name), name.to_uppercase()) {
                 (Some(large), _) => Some((large.to_uppercase(), None)),
@@ -44,7 +52,7 @@ impl Change {
                 (_, name) => Some((name, Some(value))),
             }
         });
-        Ok(Self { key, op, log, place, position, fields: fields.collect() })
+        Ok(Self { key, op, log, place, position, source_table, fields: fields.collect() })
     }
 
     /// Takes in the next change of the same key in the same partition.
@@ -58,8 +66,8 @@ impl Change {
         *self = next;
     }
 
-    /// `truncate` is the last one.
-    pub fn is_live(&self, truncate: Option<&Truncate>) -> bool {
+    pub fn is_live(&self, truncates: &Truncates) -> bool {
+        let truncate = truncates.get(&self.source_table);
         let is_cleared = truncate.is_some_and(|(time, position)| match &self.position {
             Some(own) if (self.place.0 - time).abs() <= CLOCK_SLACK_MS => own <= position,
             _ => self.place.0 < *time,

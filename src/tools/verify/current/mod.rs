@@ -16,7 +16,7 @@ use std::sync::Arc;
 use anyhow::Context;
 use serde::Serialize;
 use sinkd_config::{OnMismatch, Route};
-use sinkd_destinations::current::{Merger, Reading, StoredRow};
+use sinkd_destinations::current::{Merger, Reading, StoredRow, Truncates};
 use sinkd_kafka::Reader;
 use sinkd_rows::table::first_altered_column;
 use sinkd_rows::{DryRun, Verdict};
@@ -25,7 +25,7 @@ use sinkd_util::words::{count, many};
 
 use super::findings::Findings;
 use crate::tools::offsets::PipelineView;
-use fold::{Change, Truncate};
+use fold::{Change, note_truncate};
 
 const RECORDS_A_FILE: i64 = 100_000;
 const MOST_FILES: i64 = 500;
@@ -39,6 +39,8 @@ pub(super) struct Outcome {
     table: String,
     /// False before the first merge, when there is nothing to compare.
     compared: bool,
+    /// The table is no longer kept up to date, as its key's fields have changed.
+    pub key_changed: bool,
     keys: u64,
     same: u64,
     /// Keys that have a change still to be merged, or a later one than was read.
@@ -53,8 +55,8 @@ pub(super) struct Outcome {
 }
 
 impl Outcome {
-    pub fn is_ok(&self) -> bool {
-        self.wrong.is_empty() && self.repeated_keys == 0
+    pub fn differs(&self) -> bool {
+        !self.wrong.is_empty() || self.repeated_keys > 0
     }
 
     fn note(&mut self, change: &Change, fault: Option<String>) {
@@ -69,7 +71,13 @@ impl Outcome {
 
 impl fmt::Display for Outcome {
     fn fmt(&self, to: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if !self.compared {
+        if self.key_changed {
+            return write!(
+                to,
+                "{} is out of date, as the fields of its key have changed. `sinkd status` says how to repair it.",
+                self.table
+            );
+        } else if !self.compared {
             return write!(
                 to,
                 "{} was not compared, as it has had no row, is yet to be merged or is being merged now.",
@@ -116,14 +124,17 @@ pub(super) async fn compare(
         pipeline.destinations.client()?,
         Outcome { table: current.table.to_string(), ..Outcome::default() },
     );
-    let Some(reading) = Reading::open(Merger { client: &client, current, changes }).await? else {
-        return Ok(Some(outcome));
+    let merger = Merger { client: &client, current, changes };
+    let Some(reading) = Reading::open(merger).await? else {
+        return Ok(Some(Outcome { key_changed: merger.has_key_changed().await?, ..outcome }));
     };
     pipeline.look_at(changes).await?;
-    let (files, truncate) = share_out(pipeline, reader, partitions)
+    let (files, mut truncates) = share_out(pipeline, reader, partitions)
         .context("cannot sort the changes in temporary files")?;
     // The table may know of a truncate that the topic has lost, or that came after the records that were read.
-    let truncate = truncate.max(reading.last_truncate().await?);
+    for (table, truncate) in reading.last_truncates().await? {
+        note_truncate(&mut truncates, table, truncate);
+    }
     let mut live_rows = 0;
     for file in files {
         let (mut batch, mut bytes) = (Vec::new(), 0);
@@ -131,13 +142,9 @@ pub(super) async fn compare(
         while let Some(change) = changes.next() {
             bytes += batch.push_mut(change).bytes();
             if batch.len() == KEYS_AT_ONCE || bytes > BYTES_AT_ONCE || changes.peek().is_none() {
-                live_rows += compare_batch(
-                    &reading,
-                    &std::mem::take(&mut batch),
-                    truncate.as_ref(),
-                    &mut outcome,
-                )
-                .await?;
+                live_rows +=
+                    compare_batch(&reading, &std::mem::take(&mut batch), &truncates, &mut outcome)
+                        .await?;
                 bytes = 0;
             }
         }
@@ -151,12 +158,12 @@ pub(super) async fn compare(
     }))
 }
 
-/// Also returns the last truncate.
+/// Also returns the last truncates.
 fn share_out(
     pipeline: &PipelineView,
     reader: &mut Reader,
     partitions: &[Findings],
-) -> anyhow::Result<(Vec<File>, Option<Truncate>)> {
+) -> anyhow::Result<(Vec<File>, Truncates)> {
     let ranges =
         Vec::from_iter(partitions.iter().map(|it| (it.standing.name.clone(), it.compared.clone())));
     let records: i64 = ranges.iter().map(|(_, offsets)| (offsets.end - offsets.start).max(0)).sum();
@@ -173,12 +180,12 @@ fn share_out(
             .iter()
             .map(|(it, _)| DryRun::new(&pipeline.encoders, &route, &it.topic, it.partition)),
     );
-    let (hasher, mut row, mut truncate) = (RandomState::new(), Vec::new(), None);
+    let (hasher, mut row, mut truncates) = (RandomState::new(), Vec::new(), Truncates::new());
     reader.read(&ranges, |index, record| {
         if let Verdict::Row(_) = dry_runs[index].encode(record, &mut row)? {
             match Change::parse(&row)? {
-                Change { op, place, position, .. } if op == "t" => {
-                    truncate = truncate.take().max(position.map(|it| (place.0, it)))
+                Change { op, place, position: Some(position), source_table, .. } if op == "t" => {
+                    note_truncate(&mut truncates, source_table, (place.0, position))
                 }
                 Change { key, .. } => {
                     let file = hasher.hash_one(key) as usize % files.len();
@@ -188,7 +195,7 @@ fn share_out(
         }
         Ok(ControlFlow::Continue(()))
     })?;
-    Ok((files.into_iter().map(BufWriter::into_inner).collect::<Result<_, _>>()?, truncate))
+    Ok((files.into_iter().map(BufWriter::into_inner).collect::<Result<_, _>>()?, truncates))
 }
 
 fn last_changes(mut file: File) -> anyhow::Result<Vec<Change>> {
@@ -212,17 +219,18 @@ fn last_changes(mut file: File) -> anyhow::Result<Vec<Change>> {
 async fn compare_batch(
     reading: &Reading<'_>,
     batch: &[Change],
-    truncate: Option<&Truncate>,
+    truncates: &Truncates,
     outcome: &mut Outcome,
 ) -> anyhow::Result<i64> {
     let keys = Vec::from_iter(batch.iter().map(|it| &*it.key));
     // In this order, a change that is merged meanwhile shows in one or the other.
     let (unmerged, rows) = (reading.unmerged(&keys).await?, reading.rows_of(&keys).await?);
     let faults = Vec::from_iter(
-        batch.iter().map(|it| fault(reading, it, it.is_live(truncate), rows.get(&it.key))),
+        batch.iter().map(|it| fault(reading, it, it.is_live(truncates), rows.get(&it.key))),
     );
+    let is_new = |(table, truncate): (&String, _)| Some(truncate) > truncates.get(table);
     let is_moving = faults.iter().any(Option::is_some)
-        && (!reading.is_settled().await? || reading.last_truncate().await?.as_ref() > truncate);
+        && (!reading.is_settled().await? || reading.last_truncates().await?.iter().any(is_new));
     for (change, fault) in batch.iter().zip(faults) {
         let is_later = rows.get(&change.key).is_some_and(|row| row.last > change.place);
         outcome.keys += 1;

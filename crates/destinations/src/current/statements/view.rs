@@ -1,0 +1,113 @@
+//! The queries that read the state: which of its rows are live, and what is wrong with them.
+
+use sinkd_config::DeletedRows;
+use sinkd_config::change_columns::{KEY_FIELDS, OFFSET, OP, POSITION, SOURCE_TABLE, TIME};
+
+use super::{Large, ROW_STAMP, Statements, list, quote};
+
+pub const DELETED: &str = "_SINKD_DELETED";
+
+/// How far a record's time may be on the wrong side of a truncate's, in milliseconds.
+pub const CLOCK_SLACK_MS: i64 = 60_000;
+
+impl Statements<'_> {
+    /// Each source table, with the position and the time of its last truncate, as `S`, `P` and `T`.
+    /// The table `''` has the last of them all, for the rows that name no table.
+    pub fn last_truncates(&self) -> String {
+        quoted!(op = OP, position = POSITION, time = TIME, source = SOURCE_TABLE);
+        let state = self.current.state.quoted();
+        let table = format!("COALESCE(CASE WHEN IS_OWN = 1 THEN {source} END, '')");
+        format!(
+            "SELECT S, P, T FROM (SELECT {table} AS S, {position} AS P, {time} AS T, \
+             ROW_NUMBER() OVER (PARTITION BY {table} ORDER BY {time} DESC, {position} DESC) AS I \
+             FROM {state} CROSS JOIN (SELECT 0 AS IS_OWN UNION ALL SELECT 1) AS TWICE WHERE {op} = 't') AS CUTS WHERE I = 1"
+        )
+    }
+
+    /// Every key, with these columns of the state and [`DELETED`].
+    ///
+    /// A truncate is applied here, so it also removes the rows that arrive after it. Positions start again at a
+    /// failover, so they decide only for the rows that are close to it in time.
+    fn keys(&self, columns: &[&str]) -> String {
+        quoted!(
+            op = OP,
+            position = POSITION,
+            time = TIME,
+            source = SOURCE_TABLE,
+            deleted = DELETED
+        );
+        let columns = list(columns.iter().map(|it| format!("R.{}", quote(it))));
+        format!(
+            "SELECT {columns}, CASE WHEN R.{op} = 'd' THEN TRUE WHEN CUT.P IS NULL THEN FALSE \
+             WHEN R.{time} < CUT.T - {CLOCK_SLACK_MS} THEN TRUE WHEN R.{position} IS NULL THEN R.{time} < CUT.T \
+             ELSE R.{position} <= CUT.P AND R.{time} <= CUT.T + {CLOCK_SLACK_MS} END AS {deleted} \
+             FROM {} AS R LEFT JOIN ({}) AS CUT ON CUT.S = COALESCE(R.{source}, '') WHERE R.{op} <> 't'",
+            self.current.state.quoted(),
+            self.last_truncates()
+        )
+    }
+
+    /// The key's fields and the time of the live row that has gone longest without a change, as `F` and `T`.
+    fn oldest(&self) -> String {
+        quoted!(fields = KEY_FIELDS, time = TIME, offset = OFFSET, deleted = DELETED);
+        format!(
+            "SELECT {fields} AS F, {time} AS T FROM ({}) AS K WHERE NOT {deleted} ORDER BY {time}, {offset}, {fields} LIMIT 1",
+            self.keys(&[KEY_FIELDS, TIME, OFFSET])
+        )
+    }
+
+    /// Every key that has had a row, with the columns of the state and [`DELETED`].
+    ///
+    /// Once the key's fields have changed, a new key can't be matched with its row under the old one. So while
+    /// any row lives under an old key, those under new keys are left out, and readers see the table as it was.
+    pub fn rows(&self) -> String {
+        quoted!(fields = KEY_FIELDS, row_stamp = ROW_STAMP, deleted = DELETED);
+        let columns = self.state_columns();
+        format!(
+            "SELECT K.* FROM ({}) AS K LEFT JOIN ({}) AS OLDEST ON 1 = 1 \
+             WHERE SUBSTR(K.{row_stamp}, 1, 1) = '2' AND (K.{deleted} OR K.{fields} = OLDEST.F)",
+            self.keys(&Vec::from_iter(columns.iter().map(|it| &*it.name))),
+            self.oldest()
+        )
+    }
+
+    /// Gives a row of `OLD_FIELDS` and `NEW_FIELDS` if [`Self::rows`] leaves out a change for its key's fields.
+    pub fn key_change(&self) -> String {
+        quoted!(fields = KEY_FIELDS, op = OP, time = TIME, deleted = DELETED);
+        format!(
+            "SELECT OLDEST.F AS OLD_FIELDS, K.{fields} AS NEW_FIELDS FROM ({}) AS K JOIN ({}) AS OLDEST ON K.{fields} <> OLDEST.F \
+             WHERE NOT K.{deleted} OR (K.{op} = 'd' AND K.{time} >= OLDEST.T) LIMIT 1",
+            self.keys(&[KEY_FIELDS, OP, TIME]),
+            self.oldest()
+        )
+    }
+
+    /// The query that the current table is a view of.
+    pub fn view(&self) -> String {
+        let (columns, rows, deleted) =
+            (list(self.data().map(|it| quote(&it.name))), self.rows(), quote(DELETED));
+        match self.current.deletes {
+            DeletedRows::Remove => {
+                format!("SELECT {columns} FROM ({rows}) AS K WHERE NOT {deleted}")
+            }
+            DeletedRows::Mark => format!("SELECT {columns}, {deleted} FROM ({rows}) AS K"),
+        }
+    }
+
+    /// Counts the live rows that have a null for an unchanged value. `None` if there can be none.
+    pub fn count_missing(&self) -> Option<String> {
+        let is_missing = |large: &Large| {
+            let ([stamp, from, _], value) =
+                (large.helpers().map(|it| quote(&it)), large.value.as_deref().unwrap_or("NULL"));
+            format!("SUBSTR({stamp}, 1, 1) <> '2' OR ({from} IS NOT NULL AND {value} IS NULL)")
+        };
+        let any = Vec::from_iter(self.large().iter().map(is_missing)).join(" OR ");
+        (!any.is_empty()).then(|| {
+            format!(
+                "SELECT COUNT(*) FROM ({}) AS K WHERE NOT {} AND ({any})",
+                self.rows(),
+                quote(DELETED)
+            )
+        })
+    }
+}
