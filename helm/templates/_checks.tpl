@@ -17,7 +17,7 @@
 {{- define "sinkd.checks.settings" -}}
 {{- range $key, $value := .table -}}
   {{- $path := print $.path "." (lower $key) -}}
-  {{- $isSecret := regexMatch "(^config\\.http\\.token|password|passphrase|secret|secret_access_key|account_key|sas_token|private_key|ssl\\.key\\.pem|sasl[._](jaas|oauthbearer)[._]config)$" $path -}}
+  {{- $isSecret := regexMatch "(token|password|passphrase|secret|secret_access_key|account_key|private_key|\\.transform\\.key|key\\.pem|sasl[._](jaas|oauthbearer)[._]config)$" $path -}}
   {{- if and (ne $key (lower $key | trim)) (not (contains ".kafka.client." $path)) -}}
     {{- /* sinkd would take it, and the chart would miss it in what it derives. */ -}}
     {{- fail (printf "%s has the key %q; write it in lower case, as %s" $.path $key (lower $key | trim)) -}}

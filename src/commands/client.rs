@@ -169,10 +169,11 @@ impl Client {
             request = request.basic_auth(user, Some(token.expose_secret()));
         }
         let unanswered = |error: reqwest::Error| {
-            anyhow!(
-                "no answer ({}). {ADVICE}",
-                anyhow::Error::new(error.without_url()).root_cause()
-            )
+            let cause = anyhow::Error::new(error.without_url()).root_cause().to_string();
+            match cause.contains("CaUsedAsEndEntity") {
+                true => anyhow!("{cause}; {}", sinkd_util::words::NOT_A_SERVERS),
+                false => anyhow!("no answer ({cause}). {ADVICE}"),
+            }
         };
         let request = request.timeout(if is_write { WRITE_TIMEOUT } else { READ_TIMEOUT });
         let (mut response, mut body) = (request.send().await.map_err(unanswered)?, Vec::new());

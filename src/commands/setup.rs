@@ -78,6 +78,11 @@ pub(super) struct Args {
 }
 
 impl Args {
+    fn is_for_benchmark(&self) -> bool {
+        let has_network = !self.allow_ip.is_empty() || self.attach_policy.is_some();
+        !self.targets.is_empty() || self.downstream || self.truncate || has_network
+    }
+
     fn network(&self) -> Result<Network, ConfigError> {
         match (self.attach_policy == Some(Holder::Account), self.replace_account_policy) {
             (true, false) => Err(ConfigError(
@@ -163,10 +168,13 @@ fn print_for_lake(Args { config, pipeline, sample, .. }: Args) -> anyhow::Result
 pub(super) fn run(args: Args) -> anyhow::Result<()> {
     let has_lake =
         || sinkd_config::Written::read(&args.config).is_ok_and(|it| it.get("lake.url").is_some());
-    if args.print
-        && args.targets.is_empty()
-        && (args.pipeline.is_some() || args.sample.is_some() || has_lake())
+    if !args.is_for_benchmark() && (args.pipeline.is_some() || args.sample.is_some() || has_lake())
     {
+        if !args.print {
+            let advice = "a lake's SQL has blanks to fill in, so add --print and run it yourself. For the \
+                benchmark's tables, give --targets";
+            return Err(ConfigError(advice.into()).into());
+        }
         return print_for_lake(args);
     }
     let plan = args.plan()?;

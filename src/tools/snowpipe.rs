@@ -148,8 +148,15 @@ impl Script<'_> {
         } else {
             ""
         };
+        let elsewhere = match &self.lake.place {
+            Place::Bucket(bucket) if bucket.endpoint.is_some() => {
+                "\nThese statements are for the cloud's own store, and lake.endpoint is set. A store that is only compatible with S3\n\
+                 needs a stage with an s3compat:// URL, and loads by COPY INTO or by Snowpipe's REST API."
+            }
+            _ => "",
+        };
         self.say(
-            &format!("Fill in what stands between < and >. Creating an integration takes ACCOUNTADMIN or CREATE INTEGRATION.{place}"),
+            &format!("Fill in what stands between < and >. Creating an integration takes ACCOUNTADMIN or CREATE INTEGRATION.{place}{elsewhere}"),
             format_args!("CREATE STORAGE INTEGRATION IF NOT EXISTS {name}\nTYPE = EXTERNAL_STAGE\nSTORAGE_PROVIDER = {provider}\nENABLED = TRUE\nSTORAGE_ALLOWED_LOCATIONS = ({url})"),
         );
         self.say(
@@ -189,9 +196,14 @@ impl Script<'_> {
         while !self.tables.insert(own.clone()) {
             own.push('_');
         }
+        // A pipe loads one format, so a change of format needs another.
+        let (pipe, ending) = match route.file_format {
+            FileFormat::Ndjson => ("LAKE_PIPE", "zst"),
+            FileFormat::Parquet => ("PARQUET_PIPE", "parquet"),
+        };
         let (table, pipe) = (
             format!("{}{}", self.prefix, quoted(&own)),
-            format!("{}{}", self.prefix, quoted(&format!("{own}_LAKE_PIPE"))),
+            format!("{}{}", self.prefix, quoted(&format!("{own}_{pipe}"))),
         );
         let columns =
             Vec::from_iter(columns.iter().map(|(name, kind)| format!("  {} {kind}", quoted(name))))
@@ -216,7 +228,6 @@ impl Script<'_> {
         } else {
             String::new()
         };
-        let ending = if route.file_format == FileFormat::Parquet { "parquet" } else { "zst" };
         self.say(
             "Never replace it, as it would forget which files it has loaded. A file with a bad row is skipped whole,\nso that it can be loaded later without repeating any row.",
             format_args!("CREATE PIPE IF NOT EXISTS {pipe}\nAUTO_INGEST = TRUE{events}\nAS COPY INTO {copy}\nPATTERN = '.*[.]{ending}'\nON_ERROR = SKIP_FILE"),

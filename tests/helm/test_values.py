@@ -142,11 +142,15 @@ class Values(unittest.TestCase):
             self.assertEqual(sink_toml({"config": {"registry": {"url": url}}})["registry"]["url"], url)
 
     def test_a_secret_in_the_config_is_refused_without_being_shown(self) -> None:
-        snowflake = [{"config": {"snowflake": {key: "hunter2"}}} for key in ("private_key", "private_key_passphrase")]
+        keys = ("private_key", "private_key_passphrase", "token")
+        hashing = {"transform": [{"type": "Hash$Value", "key": "hunter2"}]}
+        configs: list[object] = [{"snowflake": {key: "hunter2"}} for key in keys]
+        configs += [{"snowflake": {"oauth": {"refresh_token": "hunter2"}}}, {"registry": {"token": "hunter2"}}]
+        settings = [{"config": config} for config in (*configs, {"defaults": hashing}, {"route": [hashing]})]
         properties = ("sasl.password", "SASL.Password", "sasl.jaas.config", "sasl.oauthbearer.config")
         urls = [{"config": {"lake": {"endpoint": "u:hunter2@host"}}}]
         urls += [{"config": {"registry": {"url": "https://u:hunter2@host"}}}]
-        for values in [*snowflake, *urls, *(kafka(client={key: "hunter2"}) for key in properties)]:
+        for values in [*settings, *urls, *(kafka(client={key: "hunter2"}) for key in properties)]:
             with self.assertRaisesRegex(AssertionError, "readable in a ConfigMap") as refusal:
                 render(values)
             self.assertNotIn("hunter2", str(refusal.exception))

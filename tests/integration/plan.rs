@@ -81,7 +81,7 @@ fn one_command_explains_idle_tasks_lag_by_design_memory_and_capacity() {
 fn a_lakes_files_are_sized_in_their_own_format() {
     let [ndjson, parquet] = ["ndjson", "parquet"].map(|format| {
         let (_dir, config) = unconnected(&format!(
-            "defaults.destination = 'lake'\nlake = {{ url = 'file:///lake', format = '{format}' }}"
+            "defaults.destination = 'lake'\nlake = {{ url = 'file:///lake', format = '{format}', partition_by = 'day', partition_field = 'at' }}"
         ));
         figure(&plan(&config, "--partitions 1 --rate 1000"), "/files/largest_bytes")
     });

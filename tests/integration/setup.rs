@@ -275,6 +275,7 @@ fn mistakes_are_refused_before_anything_is_sent() {
         (&with_warehouse, "--downstream --targets iceberg", "add native"),
         (&NAMES.replace("INGEST", "public"), "", "--admin-role"),
         (&NAMES.replace("role", "roll"), "--print", "roll"),
+        (&format!("{NAMES}\n[lake]\nurl = 'file:///lake'"), "", "add --print"),
         ("database = 'D'", "--print", "snowflake.schema"),
     ] {
         assert_eq!(fails(&config_for(&emulator, names), args, 2, &[complaint]), "");

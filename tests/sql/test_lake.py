@@ -36,6 +36,11 @@ class Lake(unittest.TestCase):
                 [stage] = [it for it in script(f"{place}\nformat = '{kind}'", layout) if it.startswith("CREATE STAGE")]
                 self.assertIn(f"URL = {url}", stage)
 
+    def test_each_format_has_a_pipe_of_its_own(self) -> None:
+        scripts = [script(f"url = 's3://b'\nformat = '{kind}'", "columns") for kind in ("ndjson", "parquet")]
+        pipes = [it.split()[5] for statements in scripts for it in statements if it.startswith("CREATE PIPE")]
+        self.assertEqual(pipes, ['"A_B_LAKE_PIPE"', '"A_B_PARQUET_PIPE"'])
+
     def test_a_column_that_began_with_whole_numbers_rounds_no_fraction(self) -> None:
         [table] = [it for it in script("url = 's3://b'", "columns") if it.startswith("CREATE TABLE")]
         with fakesnow.patch(), snowflake.connector.connect(database="d", schema="s") as connection:

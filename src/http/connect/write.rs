@@ -113,7 +113,7 @@ impl Write<'_> {
     }
 
     pub fn audit(&self, name: &str, what: impl std::fmt::Display) {
-        tracing::info!(target: AUDIT, pipeline = name, "{} {what}", self.writer);
+        tracing::info!(target: AUDIT, audit = true, pipeline = name, "{} {what}", self.writer);
     }
 
     async fn set_logger(&self, name: &str) -> Reply {
@@ -123,7 +123,7 @@ impl Write<'_> {
         })?;
         parse_level(level)
             .ok_or_else(|| Refusal::not_found(format!("invalid log level '{level}'.")))?;
-        tracing::info!(target: AUDIT, "{} set the logger {name:?} to {}", self.writer, level.trim());
+        tracing::info!(target: AUDIT, audit = true, "{} set the logger {name:?} to {}", self.writer, level.trim());
         if self.parameter("scope").as_deref() != Some("cluster") {
             return Ok(Json(set_level(name, level).unwrap_or_default()).into_response());
         }

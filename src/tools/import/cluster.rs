@@ -152,7 +152,7 @@ fn worker_of(drafts: &mut [&mut Draft]) -> String {
                 .because("For the whole process, which its pipelines share.");
         }
     }
-    let heading = "Imported from a Kafka Connect cluster. Run `sinkd check --config` on this file, stop the connectors, \
+    let heading = "Imported from a Kafka Connect cluster. Stop the connectors, run `sinkd check --config` on this file, \
                    then start sinkd. To take changes through Connect's API, set http.token; docs/guides/workers.md has the steps.";
     comment(heading) + "\n" + &worker.render(|_| true)
 }

@@ -19,7 +19,7 @@ pub(super) struct Files {
     /// Average number of records in open files.
     pub buffered_records: f64,
     /// The `buffer.memory` with which no file rolls early, even if all fill in step.
-    sufficient_setting_bytes: usize,
+    pub sufficient_setting_bytes: usize,
 }
 
 /// A partition's usual file.

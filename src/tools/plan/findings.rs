@@ -251,6 +251,13 @@ fn memory(plan: &Plan) -> Option<String> {
             "Buffers can grow to {} and may take {limit}, so some will flush early",
             bytes(memory.peak_filling_bytes)
         )
+    } else if plan
+        .files
+        .as_ref()
+        .is_some_and(|it| it.sufficient_setting_bytes > memory.setting_bytes)
+    {
+        "The lake's open files do not all fit when they fill together, so some will roll early"
+            .into()
     } else {
         "There is too little memory for the program and the batches on their way, which can slow reading".into()
     };

@@ -89,9 +89,22 @@ impl Memory {
     ) -> Self {
         let each =
             pods.iter().map(|partitions| Self::of_pod(config, workload, partitions, deployment));
-        let need =
-            |memory: &Self| (memory.sufficient_setting_bytes, memory.peak_filling_bytes as u64);
+        let need = |memory: &Self| {
+            (
+                memory.sufficient_setting_bytes,
+                (memory.peak_filling_bytes + memory.in_flight_bytes) as u64,
+            )
+        };
         each.max_by_key(need).expect("there is a pod")
+    }
+
+    /// `bytes` is the setting that a lake's open files need.
+    pub fn with_at_least(self, bytes: usize) -> Self {
+        Self {
+            sufficient_setting_bytes: self.sufficient_setting_bytes.max(bytes),
+            is_sufficient: self.is_sufficient && self.setting_bytes >= bytes,
+            ..self
+        }
     }
 
     fn of_pod(

@@ -82,11 +82,13 @@ impl Plan {
             <Assignor as clap::ValueEnum>::value_variants().iter().map(assign).collect();
         let assignor = config.kafka.assignor;
         let pods = made_by(&assignments, assignor).partitions_by_pod();
+        let files = Files::predict(config, &workload, &pods);
+        let for_files = files.as_ref().map_or(0, |it| it.sufficient_setting_bytes);
         let mut plan = Self {
             findings: Vec::new(),
             flushing: Flushing::predict(config, &workload, &pods, deployment),
-            files: Files::predict(config, &workload, &pods),
-            memory: Memory::predict(config, &workload, &pods, deployment),
+            files,
+            memory: Memory::predict(config, &workload, &pods, deployment).with_at_least(for_files),
             needs: Needs::of(config, &workload, &capacity, deployment),
             deployment,
             workload,

@@ -150,11 +150,12 @@ impl<'a> StandIn<'a> {
     }
 
     pub fn profile(&mut self, topic: &str, route: &Route) -> Result<Profile, ConfigError> {
-        // A stand-in has no key to make a change by, and a made-up one has no schema.
+        // A stand-in has no key to make a change by, and a made-up one has no schema or field of a date.
         let is_made_up =
             matches!(self.sample.origin, Origin::MadeUp) && route.format == Format::ConnectJson;
         let route = &Route {
             current: None,
+            dating: None,
             format: if is_made_up { Format::Json } else { route.format },
             ..route.clone()
         };

@@ -192,6 +192,15 @@ fn lag_beyond_the_design_is_pointed_out_only_for_the_group_that_was_planned() {
 }
 
 #[test]
+fn the_suggested_memory_has_room_for_a_lakes_open_files() {
+    let settings = "[defaults]\ndestination = 'lake'\n[lake]\nurl = 's3://b'";
+    for (partitions, expected) in [(16, (256, true)), (17, (272, false))] {
+        let memory = plan(settings, &[vec![2000.0; partitions]], ROOMY).memory;
+        assert_eq!((memory.sufficient_setting_bytes >> 20, memory.is_sufficient), expected);
+    }
+}
+
+#[test]
 fn lake_files_are_as_large_as_time_size_and_memory_allow() {
     let files = |memory: &str, rates: Vec<f64>| {
         let settings = format!(

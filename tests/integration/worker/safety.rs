@@ -46,7 +46,7 @@ fn a_write_needs_the_token_and_may_not_come_from_another_sites_page() {
         json!(["root"])
     );
     api.expect(202, "PUT /connectors/NAME/resume", Value::Null);
-    sink.wait_for_log("set the pipeline's state to Running");
+    sink.wait_for_log("set the pipeline's state to Running audit=true");
 
     let (code, output) = rig.set("http.listen = '0.0.0.0:0'").check();
     assert!(code == Some(2) && output.contains("unencrypted"), "{output}");

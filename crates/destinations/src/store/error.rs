@@ -83,6 +83,8 @@ impl Error {
                 Self::Refused("lake.endpoint does not speak TLS; begin it with http://".into())
             } else if text.contains("UnknownIssuer") {
                 Self::Failed(format!("{}; give the store's CA in lake.ca_file", tidy(text)))
+            } else if text.contains("CaUsedAsEndEntity") {
+                Self::Failed(format!("{}; {}", tidy(text), sinkd_util::words::NOT_A_SERVERS))
             } else if text.contains("Connection reset") {
                 // A server that expects TLS may hang up without reading the whole request.
                 let advice =
@@ -105,6 +107,9 @@ impl Error {
             }
             400 | 501 if text.to_lowercase().contains("checksum") => {
                 "If the store takes no checksums, set lake.checksum = false"
+            }
+            400 | 501 if text.contains("KMS") => {
+                "Check lake.kms_key_id, and that the store has a KMS"
             }
             401 | 403 => {
                 "Check the credentials, which have to list, read and write objects. On S3 that is s3:ListBucket, s3:GetObject and s3:PutObject"
@@ -132,6 +137,11 @@ mod tests {
     fn a_mistake_about_tls_or_checksums_names_its_setting() {
         for (text, advice) in [
             ("invalid peer certificate: UnknownIssuer", "lake.ca_file"),
+            ("invalid peer certificate: Other(OtherError(CaUsedAsEndEntity))", "CA:FALSE"),
+            (
+                "status code: 501 <Message>Server side encryption specified but KMS is not configured<",
+                "has a KMS",
+            ),
             ("received corrupt message of type InvalidContentType", "begin it with http://"),
             (
                 "status code: 400 Bad Request: Client sent an HTTP request to an HTTPS server.",
