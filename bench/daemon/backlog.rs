@@ -16,7 +16,7 @@ use crate::support::kafka::{Kafka, list, producer, send};
 use crate::support::registry::Registry;
 use crate::support::s3::S3;
 use crate::support::sink::{Sink, sinkd};
-use crate::support::{PATIENCE, Rig, wait_until};
+use crate::support::{PATIENCE, Rig, wait_until, wait_up_to};
 
 #[derive(Clone)]
 pub struct Backlog {
@@ -157,11 +157,12 @@ impl Bench {
         let settings = format!("defaults.destination = 'lake'\n{settings}\n");
         let (began, mut first_row) = (Instant::now(), None);
         let (sink, group) = self.sink(backlog, &(settings + &s3.settings()));
-        wait_until("the backlog to drain", || {
+        // The last files wait for `file_time`, which is long when they are large.
+        wait_up_to(10 * PATIENCE, "the backlog to drain", || {
             std::thread::sleep(Duration::from_millis(250));
             let committed = self.committed(&group, backlog);
             first_row = first_row.or((committed > 0).then(|| began.elapsed()));
-            committed == backlog.rows
+            (committed == backlog.rows).then_some(())
         });
         let run =
             Run { first_row_seconds: first_row.unwrap().as_secs_f64(), ..cost(&sink, backlog) };

@@ -34,13 +34,15 @@ pub fn run(targets: &mut Targets) {
     targets.at_most(1.5, cpu[1].median / cpu[0].median, "CPU of Parquet over NDJSON");
 
     // Enough for one full file in each partition.
-    let noise = bench.load(Shape::Noise, 12 * 9300, 12, "none");
+    let mib = setting("BENCH_FILE_MIB", 128);
+    let noise = bench.load(Shape::Noise, 12 * 73 * mib, 12, "none");
+    let limits = format!("lake.file_size = '{mib}MiB'\nlake.file_time = '{}s'", 30 + mib / 6);
     for format in FORMATS {
-        let (run, mut sizes) = bench
-            .drain_to_files(&noise, &format!("lake.format = '{format}'\nlake.file_time = '50s'"));
+        let (run, mut sizes) =
+            bench.drain_to_files(&noise, &format!("lake.format = '{format}'\n{limits}"));
         sizes.sort_by(|a, b| b.cmp(a));
         targets.at_least(
-            100.0,
+            0.78 * mib as f64,
             sizes[11] as f64 / 1e6,
             format!("{format}, MB in the twelfth largest file"),
         );

@@ -3,6 +3,7 @@
 //! Written by hand because validators that build no tree accept repeated keys, lone surrogates
 //! and any depth, and those that build one cost several times as much and round long numbers.
 
+mod literal;
 mod outline;
 mod plain;
 
@@ -12,6 +13,7 @@ use std::ops::Range;
 use sinkd_config::METADATA_COLUMN;
 
 use super::table::NUMBER_DIGITS;
+pub(super) use literal::Literal;
 pub(super) use outline::{Outline, Outlines};
 
 /// How deeply arrays and objects may nest.

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use aho_corasick::AhoCorasick;
+use aho_corasick::{AhoCorasick, MatchKind};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use jiff::ToSpan;
@@ -37,7 +37,10 @@ static FORMS: LazyLock<Vec<String>> = LazyLock::new(|| {
 /// Finds the rows that need a closer look. Few do.
 static SUSPECTS: LazyLock<AhoCorasick> = LazyLock::new(|| {
     let starts = FORMS.iter().map(|form| &form[..12]);
-    AhoCorasick::new(starts.chain(["\"_s", "\"_S"])).expect("a few short patterns")
+    // Only this kind of match gets the vectorised search. Another would stop at every quote.
+    let mut builder = AhoCorasick::builder();
+    let built = builder.match_kind(MatchKind::LeftmostFirst).build(starts.chain(["\"_s", "\"_S"]));
+    built.expect("a few short patterns")
 });
 
 pub(crate) fn is_placeholder(json: &[u8]) -> bool {

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::{Document, Kind, Scanner, Walk};
+use super::{Document, Kind, Literal, Scanner, Walk};
 use crate::cursor::Json;
 
 /// Objects nested deeper get the full check. A difference repeats the work at each level above it.
@@ -43,35 +43,6 @@ pub(crate) struct Outline {
     /// The text before each value, and the outline of that value or of its items. Empty if unknown.
     fields: Vec<(Literal, Outline)>,
     end: Box<[u8]>,
-}
-
-#[derive(PartialEq)]
-struct Literal {
-    text: Box<[u8]>,
-    /// Its first bytes, and a mask of those that it has, to compare them without a loop or a call.
-    head: [(u128, u128); 2],
-}
-
-impl Literal {
-    fn new(text: &[u8]) -> Self {
-        let word = |byte: &dyn Fn(&u8) -> u8, start: usize| {
-            u128::from_le_bytes(std::array::from_fn(|at| text.get(start + at).map_or(0, byte)))
-        };
-        let head = [0, 16].map(|start| (word(&|byte| *byte, start), word(&|_| 0xFF, start)));
-        Self { text: text.into(), head }
-    }
-
-    #[inline(always)]
-    fn starts(&self, rest: &[u8]) -> bool {
-        let matches = |half: usize, chunk: &[u8; 16]| {
-            u128::from_le_bytes(*chunk) & self.head[half].1 == self.head[half].0
-        };
-        match (self.text.len(), rest.as_chunks().0) {
-            (..=16, [first, ..]) => matches(0, first),
-            (..=32, [first, second, ..]) => matches(0, first) && matches(1, second),
-            _ => rest.starts_with(&self.text),
-        }
-    }
 }
 
 impl Outline {
@@ -134,7 +105,7 @@ impl Walk<'_, '_> {
         mut accepts: impl FnMut(usize, Range<usize>) -> bool,
     ) -> Option<usize> {
         for (index, (before, inner)) in outline.fields.iter().enumerate() {
-            let start = before.starts(self.text.get(at..)?).then_some(at + before.text.len())?;
+            let start = before.starts(self.text.get(at..)?).then_some(at + before.len())?;
             at = match inner.fields.is_empty() {
                 true => self.value(start, depth).ok()?,
                 false => self.outlined_value(inner, start, depth)?,

@@ -236,22 +236,23 @@ impl Chunk {
 
     fn widen_by_bytes(&mut self, mut values: &[u8]) {
         let known = self.bounds.take();
-        let mut bounds = known.as_ref().map(|[least, greatest]| [&least[..], greatest]);
+        let mut bounds =
+            known.as_ref().map(|both| both.each_ref().map(|it| Headed::new(it, it.len())));
         while let Some((length, rest)) = values.split_first_chunk() {
-            let value;
-            (value, values) = rest.split_at(u32::from_le_bytes(*length) as usize);
-            if value.len() > BOUND_BYTES {
+            let length = u32::from_le_bytes(*length) as usize;
+            if length > BOUND_BYTES {
                 return self.is_unbounded = true;
             }
+            let value = Headed::new(rest, length);
+            values = &rest[length..];
             let [least, greatest] = bounds.get_or_insert([value; 2]);
-            // The first byte settles most comparisons.
-            if value.first() <= least.first() && value < *least {
+            if value.is_below(least) {
                 *least = value;
-            } else if value.first() >= greatest.first() && value > *greatest {
+            } else if greatest.is_below(&value) {
                 *greatest = value;
             }
         }
-        self.bounds = bounds.map(|both| both.map(Vec::from));
+        self.bounds = bounds.map(|both| both.map(|it| it.bytes.into()));
     }
 
     fn statistics(&self, physical: Physical) -> Statistics {
@@ -297,6 +298,34 @@ impl Chunk {
     }
 }
 
+/// A value with its first 16 bytes as a number, which settles most comparisons without a call.
+#[derive(Clone, Copy)]
+struct Headed<'a> {
+    head: u128,
+    bytes: &'a [u8],
+}
+
+impl<'a> Headed<'a> {
+    /// The value is the first `length` bytes of `text`.
+    #[inline(always)]
+    fn new(text: &'a [u8], length: usize) -> Self {
+        let padded = || std::array::from_fn(|at| text.get(at).copied().unwrap_or(0));
+        let head = u128::from_be_bytes(text.first_chunk().copied().unwrap_or_else(padded));
+        Self { head: head & !u128::MAX.unbounded_shr(8 * length as u32), bytes: &text[..length] }
+    }
+
+    #[inline(always)]
+    fn is_below(&self, other: &Self) -> bool {
+        match self.head == other.head {
+            false => self.head < other.head,
+            true if self.bytes.len().min(other.bytes.len()) <= 16 => {
+                self.bytes.len() < other.bytes.len()
+            }
+            true => self.bytes < other.bytes,
+        }
+    }
+}
+
 /// Their length, and then each run as its count and its level. A column that has only level 0 stores none.
 fn write_levels(runs: &[(Levels, u32)], most: u8, level: impl Fn(Levels) -> u8, out: &mut Vec<u8>) {
     if most == 0 {
@@ -314,4 +343,25 @@ fn write_levels(runs: &[(Levels, u32)], most: u8, level: impl Fn(Levels) -> u8, 
     }
     let length = (out.len() - start - 4) as u32;
     out[start..start + 4].copy_from_slice(&length.to_le_bytes());
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Headed;
+
+    #[test]
+    fn heads_sort_as_their_values_do_whatever_follows_them() {
+        let ends: [&[u8]; 5] = [b"", b"\0", b"\0\0", b"a", b"\xFF"];
+        let values = [0, 1, 14, 15, 16, 17]
+            .map(|length| ends.map(|end| [&vec![b'a'; length], end].concat()))
+            .concat();
+        for (a, b) in values.iter().flat_map(|a| values.iter().map(move |b| (a, b))) {
+            let followed = [a, &[0xEE; 20][..]].concat();
+            assert_eq!(
+                Headed::new(&followed, a.len()).is_below(&Headed::new(b, b.len())),
+                a < b,
+                "{a:?} {b:?}"
+            );
+        }
+    }
 }

@@ -11,7 +11,7 @@ use super::column::{Column, Levels, Mark};
 use super::kind::Kind;
 use super::scalar;
 use crate::cursor::Json;
-use crate::json::first_quote_or_escape;
+use crate::json::{Literal, first_quote_or_escape};
 use crate::text::{close, write_text};
 
 /// Each item of a list has an entry in every column below it, so a few bytes of `{},` can ask for any amount of memory.
@@ -54,7 +54,7 @@ enum Form {
 
 struct Member {
     /// Its name in quotes, with the colon.
-    label: Vec<u8>,
+    label: Literal,
     node: Node,
 }
 
@@ -91,7 +91,7 @@ impl Node {
             let mut label = Vec::new();
             write_text(name.as_bytes(), &mut label);
             label.push(b':');
-            Member { label, node: Self::new(kind, own, columns) }
+            Member { label: Literal::new(&label), node: Self::new(kind, own, columns) }
         };
         Form::Struct { members: members.iter().map(member).collect(), by_name }
     }
@@ -256,7 +256,7 @@ impl<'a> Walk<'a> {
             let (name_at, misfits, rest) = (self.at, self.rescued.len(), &self.text[self.at..]);
             // Most rows have their fields in one order, with a few left out.
             let expected = (next..members.len().min(next + 3))
-                .find(|index| rest.starts_with(&members[*index].label));
+                .find(|index| members[*index].label.starts(rest));
             self.at += expected.map_or(0, |index| members[index].label.len());
             match expected
                 .or_else(|| by_name.get(&*self.take().text()).copied())
