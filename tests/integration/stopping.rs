@@ -36,11 +36,18 @@ fn each_signal_flushes_commits_and_exits_0() {
 
 #[test]
 #[ignore = "needs Apache Kafka"]
-fn a_stop_leaves_the_group() {
-    let (rig, _, sink) = buffering(Kafka::real(), PATIENT);
-    sink.stop();
-    // Refused while the group has a member.
-    rig.kafka.delete_group(&rig.group());
+fn a_stop_leaves_the_group_also_for_a_task_with_no_partition() {
+    for assignor in ["cooperative", "range", "uniform"] {
+        let settings = format!("{PATIENT}\nkafka.tasks = 2\nkafka.assignor = '{assignor}'");
+        let (rig, _, sink) = buffering(Kafka::real(), &settings);
+        wait_eq(json!([2, false]), || {
+            let group = sink.status()["group"].take();
+            json!([group["members"].as_array().map(Vec::len), group["rebalancing"]])
+        });
+        sink.stop();
+        // Refused while the group has a member.
+        rig.kafka.delete_group(&rig.group());
+    }
 }
 
 #[test]

@@ -69,6 +69,19 @@ pub struct Member {
     consumer: WithTokens<BaseConsumer<Context>>,
     /// The setting `fetch.wait.max.ms`.
     fetch_wait_ms: usize,
+    /// It has a `group.instance.id`, and so keeps its place in the group through a restart.
+    is_static: bool,
+}
+
+impl Drop for Member {
+    /// Under a cooperative assignor, librdkafka's close leaves the group only once it has revoked a partition.
+    /// A member with none would stay, and stall the next rebalance until its session timed out.
+    fn drop(&mut self) {
+        let is_idle = || self.consumer.assignment().is_ok_and(|it| it.count() == 0);
+        if !self.is_static && self.is_cooperative() && is_idle() {
+            self.consumer.unsubscribe();
+        }
+    }
 }
 
 impl Member {
@@ -99,7 +112,8 @@ impl Member {
     pub(super) fn with(settings: &Settings) -> Result<Self, ConfigError> {
         let consumer = settings::create::<BaseConsumer<Context>>(settings)?;
         let fetch_wait_ms = live::number(consumer.client().native_client(), FETCH_WAIT);
-        Ok(Self { intake: Intake::of(consumer.client())?, consumer, fetch_wait_ms })
+        let is_static = settings.get("group.instance.id").is_some();
+        Ok(Self { intake: Intake::of(consumer.client())?, consumer, fetch_wait_ms, is_static })
     }
 
     /// Unparks the calling thread whenever there is something to poll.

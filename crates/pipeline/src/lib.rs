@@ -242,11 +242,11 @@ impl Drop for Pipeline {
 fn announce(config: &Config, client: Option<&Client>, budget: &Budget) {
     let login = client.map(|client| format!(", as {}", client.describe_login()));
     tracing::info!(
-        "sinkd {} is starting pipeline {:?} in group {:?} with {} tasks{}",
+        "sinkd {} is starting pipeline {:?} in group {:?} with {}{}",
         env!("CARGO_PKG_VERSION"),
         config.name,
         config.kafka.group,
-        config.kafka.tasks,
+        sinkd_util::words::many(config.kafka.tasks, "task"),
         login.unwrap_or_default()
     );
     for note in notes(config) {

@@ -15,6 +15,12 @@ pub(crate) async fn hand_back(pipeline: &PipelineView, dry_run: bool) -> anyhow:
     standings.retain(|standing| standing.profile().has_channel_per_partition);
     let refusal = "none of these topics has a named route, so there is nothing to hand back";
     ensure!(!standings.is_empty(), ConfigError(refusal.into()));
+    if let Some(split) = standings.iter().find(|it| it.route.table_by.is_some()) {
+        bail!(ConfigError(format!(
+            "topic {} has table_by, and the connector cannot go on with its tables; choose the other topics with --topic",
+            split.name.topic
+        )));
+    }
     // The connector would not notice a truncated or re-created log.
     if let Some((name, objection)) =
         standings.iter().find_map(|it| Some((&it.name, it.channel_objection()?)))

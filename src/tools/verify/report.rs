@@ -200,7 +200,10 @@ pub(super) fn conclude(
     }
     if let unknown @ 1.. = total(|found| found.problem.is_some().into()) {
         let group = &config.kafka.group;
-        faults.push(format!("{unknown} partitions could not be compared for group {group}"));
+        faults.push(format!(
+            "{} could not be compared for group {group}",
+            sinkd_util::words::many(unknown, "partition")
+        ));
     }
     if current.iter().any(|it| it.key_changed) {
         faults.push("the key of a current table has changed, so rebuild it from its source".into());

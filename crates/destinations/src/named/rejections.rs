@@ -71,7 +71,7 @@ impl Named {
             HoldCause::RejectedRows,
             format!(
                 "Snowflake rejected rows among {range}: {message}. {}. Once they are dealt with, or if they were before the group's \
-             offsets expired, restart with errors.tolerance = \"all\", or stop sinkd and run `sinkd offsets skip --topic {} --partition {}`",
+             offsets expired, set errors.tolerance = \"all\", or stop sinkd and run `sinkd offsets skip --topic {} --partition {}`",
                 find_rejected(target),
                 source.topic,
                 source.partition

@@ -32,6 +32,10 @@ impl Display for Report {
         for mask in &figures.unmatched_masks {
             writeln!(to, "\nMask      {mask}")?;
         }
+        // A pipeline that is not running has measured nothing.
+        if figures.tasks.is_empty() {
+            return Ok(());
+        }
         totals(to, figures)?;
         topics(to, figures)?;
         tasks(to, figures)?;

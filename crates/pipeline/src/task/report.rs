@@ -41,7 +41,8 @@ pub(super) fn publish(
             tracing::warn!(
                 topic,
                 partition,
-                "{count} bad records among offsets {} to {last}; {fate}. The first is at {first}",
+                "{} among offsets {} to {last}; {fate}. The first is at {first}",
+                sinkd_util::words::many(count, "bad record"),
                 offsets.start
             );
         }
