@@ -312,18 +312,23 @@ fn a_changed_key_stops_the_table_where_it_was_until_it_is_rebuilt() {
             by_note("d", 2, 4, "b"),
         ],
     );
-    // A copy that starts later finds no new change, and still has to say so.
-    for _ in 0..2 {
+    for is_first in [true, false] {
+        // A copy that starts later finds no new change, and has to say so without a warehouse.
+        if !is_first {
+            fail(&rig, "MERGE");
+        }
         let sink = rig.start();
         wait_until("the error", || {
             merges(&sink)["error"].to_string().contains("from (id) to (note)")
         });
         rig.wait_for_commit(&topic, 4);
+        wait_eq(json!([[0]]), || rig.emulator.sql("SELECT COUNT(*) FROM T_SINKD_STREAM").into());
         expect_rows(&rig, json!([[1, "a"], [2, "b"]]));
         run(&rig, "verify --settle 0s").expect(1, "the fields of its key have changed");
         sink.stop();
     }
 
+    rig.emulator.clear_faults();
     let sink = rig.start();
     produce(&rig, &topic, 0, &[by_note("r", 7, 5, "a")]);
     rig.wait_for_commit(&topic, 5);

@@ -76,13 +76,16 @@ async fn keep(shared: Arc<Shared>, topic: Arc<str>, route: Arc<Route>) {
             _ => status.complete_at = began,
         }
         shared.status.merges.lock().insert(topic.clone(), status.clone());
-        if matches!(merged, Ok(Merged::Done { .. } | Merged::NoChanges)) {
+        let is_done = matches!(merged, Ok(Merged::Done { .. } | Merged::NoChanges));
+        if is_done {
             pause = FIRST_PAUSE;
+        }
+        if is_done || pause >= interval {
             // All tables merge at the same moments, so that they share one start of the warehouse.
             aligned(interval).tick().await;
         } else {
-            tokio::time::sleep(pause.min(interval)).await;
-            pause = (pause * 2).min(interval);
+            tokio::time::sleep(pause).await;
+            pause *= 2;
         }
     }
 }

@@ -206,7 +206,7 @@ pub(super) fn conclude(
         ));
     }
     if current.iter().any(|it| it.key_changed) {
-        faults.push("the key of a current table has changed, so rebuild it from its source".into());
+        faults.push("the key of a current table has changed, so it has to be rebuilt".into());
     }
     if current.iter().any(Outcome::differs) {
         faults.push(

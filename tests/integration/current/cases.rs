@@ -179,6 +179,28 @@ cases! {
         assert_eq!(it.key_change(), json!([["id", "no"]]));
     }
 
+    fn a_rename_that_is_taken_back_hides_no_row_and_marks_none(it) {
+        let (gone, kept) = ([renamed("u", 2, 3), renamed("d", 2, 4)], [row("r", 1, 6), row("r", 2, 7)]);
+        backwards(it, [&[row("c", 1, 1), row("c", 2, 2)][..], &gone, &[renamed("u", 1, 5)], &kept].concat());
+        assert_eq!((it.marked("id n"), it.key_change()), (json!([[1, 6, 0], [2, 7, 0]]), json!([["id", "no"]])));
+    }
+
+    fn a_row_outlives_a_change_of_a_field_of_its_key_that_primary_key_leaves_out(it) {
+        it.set_primary_key("id");
+        let coded = |code: &str, event: Event| Event { key: json!({"id": event.key["id"], "code": code}), ..event };
+        let (gone, old_key) = (coded("a", delete(1, 2)), Some(json!({"id": 1, "code": "a"})));
+        let moved = Event { old_key, ..coded("b", large("c", 1, 2, UNCHANGED)) };
+        // All in one millisecond, and the new partition has the lower offset.
+        let old = [coded("a", large("c", 1, 1, "x")), gone.clone(), gone.tombstone()].into_iter().zip(50..);
+        let mut events = Vec::from_iter(old.map(|(event, offset)| (event, at(0, offset, 5))));
+        events.push((moved, at(1, 0, 5)));
+        for _ in 0..2 {
+            one_by_one(it, &events);
+            assert_eq!((it.rows("id n big"), it.values_missing()), (json!([[1, 2, "x"]]), 0));
+            events.reverse();
+        }
+    }
+
     fn a_tombstone_alone_shows_that_the_keys_fields_have_changed(it) {
         backwards(it, [row("c", 1, 1), renamed("d", 1, 2).tombstone()]);
         assert_eq!(it.key_change(), json!([["id", "no"]]));

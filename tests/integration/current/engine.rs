@@ -157,6 +157,11 @@ impl<'a> Mirror<'a> {
         Self { engine, route, current, changes, columns, state, next_offset: 0 }
     }
 
+    pub fn set_primary_key(&mut self, name: &str) {
+        self.current.primary_key = vec![name.into()];
+        self.route.current = Some(self.current.clone().into());
+    }
+
     pub fn encode(&self, event: &Event, place: Place) -> Value {
         let [key, value, old_key] = event.texts();
         let headers =

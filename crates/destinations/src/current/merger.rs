@@ -22,7 +22,8 @@ const MARK: &str = "sinkd 1: ";
 const NEEDS_STREAM: &str = "new";
 const UNFINISHED: &str = "merging";
 pub(super) const FINISHED: &str = "merged";
-const KEY_CHANGED: &str = "key changed";
+/// The old fields and the new ones follow.
+const KEY_CHANGED: &str = "the key has changed";
 
 #[derive(Clone, Copy)]
 pub struct Merger<'a> {
@@ -43,7 +44,7 @@ pub enum Merged {
 }
 
 impl Merger<'_> {
-    /// Safe to cancel, to repeat, and to run beside another. Only [`Merged::Done`] has used a warehouse.
+    /// Safe to cancel, to repeat, and to run beside another. It uses a warehouse only if there are changes.
     pub async fn round(&self) -> anyhow::Result<Merged> {
         let Self { client, current, changes } = *self;
         let Some(table) = client.find_table(changes).await? else { return Ok(Merged::NoRows) };
@@ -57,11 +58,12 @@ impl Merger<'_> {
         self.prepare_view(&statements).await?;
         let is_new =
             self.prepare_stream(table.creation.unwrap_or(0), phase == NEEDS_STREAM).await?;
-        let is_unfinished = is_new || phase != FINISHED;
+        let is_stopped = !is_new && phase.starts_with(KEY_CHANGED);
+        let is_unfinished = is_new || !(is_stopped || phase == FINISHED);
         if !is_unfinished && !self.has_data().await? {
-            return Ok(Merged::NoChanges);
+            return if is_stopped { Err(advise_rebuild(&phase)) } else { Ok(Merged::NoChanges) };
         }
-        if is_new || phase != KEY_CHANGED {
+        if !is_stopped {
             self.set_phase(UNFINISHED).await?;
         }
         self.change_rows(&statements.merge()).await?;
@@ -78,9 +80,7 @@ impl Merger<'_> {
             is_finished &= left > 0;
         }
         self.require_one_key(&statements).await?;
-        if is_finished {
-            self.set_phase(FINISHED).await?;
-        }
+        self.set_phase(if is_finished { FINISHED } else { UNFINISHED }).await?;
         let values_missing = match statements.count_missing() {
             Some(query) => self.change_rows(&query).await?,
             None => 0,
@@ -91,20 +91,15 @@ impl Merger<'_> {
     async fn require_one_key(&self, statements: &Statements<'_>) -> anyhow::Result<()> {
         let found = self.on_warehouse(&statements.key_change()).await?;
         let [old, new] = &found[..] else { return Ok(()) };
-        self.set_phase(KEY_CHANGED).await?;
-        bail!(
-            "the key has changed from ({old:.200}) to ({new:.200}), so new changes cannot be matched with the \
-             rows, and the table stays as it was. No change is lost. Have the source send every row again, \
-             delete the changes from before that in {}, and drop {}",
-            self.changes,
-            self.current.state
-        )
+        let phase = format!("{KEY_CHANGED} from ({old:.200}) to ({new:.200})");
+        self.set_phase(&phase).await?;
+        Err(advise_rebuild(&phase))
     }
 
     /// In [`FINISHED`], the state has every change but those in the stream.
     pub(super) async fn is_in_phase(&self, phase: &str) -> anyhow::Result<bool> {
         let found = self.client.look_up("TABLES", &self.current.state, ["comment"]).await?;
-        Ok(found.is_some_and(|[comment]| comment.strip_prefix(MARK) == Some(phase)))
+        Ok(found.is_some_and(|[comment]| comment.starts_with(&format!("{MARK}{phase}"))))
     }
 
     /// Whether the last round found rows under keys of different fields.
@@ -229,7 +224,11 @@ impl Merger<'_> {
 
     async fn set_phase(&self, phase: &str) -> anyhow::Result<()> {
         let state = &self.current.state;
-        let statement = format!("ALTER TABLE {} SET COMMENT = '{MARK}{phase}'", state.quoted());
+        let statement = format!(
+            "ALTER TABLE {} SET COMMENT = {}",
+            state.quoted(),
+            literal(&format!("{MARK}{phase}"))
+        );
         self.client
             .execute(&statement)
             .await
@@ -267,6 +266,14 @@ impl Merger<'_> {
             })?;
         Ok(result.data.into_iter().flatten().flatten().collect())
     }
+}
+
+fn advise_rebuild(phase: &str) -> anyhow::Error {
+    anyhow!(
+        "{phase}, so new changes cannot be matched with the rows, and the table stays as it was. No change is lost. \
+         Rebuild it from a new snapshot, or from the topic if only sinkd's settings changed; docs/guides/mirroring.md \
+         has the steps"
+    )
 }
 
 fn typed(columns: &[Column]) -> anyhow::Result<Vec<(Name, String)>> {

@@ -46,6 +46,8 @@ impl Large<'_> {
 
 const OP_STAMP: &str = "_SINKD_OP_AT";
 const ROW_STAMP: &str = "_SINKD_ROW_AT";
+/// The time of the key's earliest change.
+const FIRST_TIME: &str = "_SINKD_FIRST_TIME";
 
 fn quote(name: &str) -> String {
     format!("\"{}\"", name.replace('"', "\"\""))
@@ -94,6 +96,7 @@ impl<'a> Statements<'a> {
             .into_iter()
             .chain(self.large().into_iter().flat_map(|it| it.helpers()));
         let own = fixed
+            .chain(&[(FIRST_TIME, "BIGINT")])
             .map(|(name, kind)| Column::new(name, kind))
             .chain(texts.map(|name| Column::new(&name, "VARCHAR")));
         own.chain(self.data().map(|it| Column::new(&it.name, &it.declared))).collect()
@@ -139,8 +142,10 @@ impl<'a> Statements<'a> {
 
     /// Merges the stream into the state, and so moves the stream on.
     ///
-    /// A stamp is the rank, the time, the offset and the leader epoch, each of a fixed width, and then
-    /// the log. Within a log, the epoch and the offset decide. Between logs, the time of each one's best does.
+    /// A stamp is the rank, the time, the position, a 0 for a delete, the offset and the leader epoch, each of a
+    /// fixed width, and then the log. Within a log, the epoch and the offset decide. Between logs, the stamp of each
+    /// one's best does. Times are often equal there if `primary_key` is only a part of the record's key, as a change
+    /// of the rest sends a delete to one partition and an insert to another.
     pub fn merge(&self) -> String {
         quoted!(
             key = KEY,
@@ -148,25 +153,31 @@ impl<'a> Statements<'a> {
             offset = OFFSET,
             epoch = EPOCH,
             log = LOG,
+            op = OP,
+            position = POSITION,
+            first = FIRST_TIME,
             row_stamp = ROW_STAMP
         );
         quoted!(stored = "_SINKD_STORED", number = "_SINKD_NUMBER");
         let (state, stream, changes) =
             (self.current.state.quoted(), self.current.stream.quoted(), self.changes.quoted());
+        let zeros = "0".repeat(40);
         let place = format!(
-            "CAST({time} + 1000000000000000 AS VARCHAR) || CAST({offset} + 1000000000000000000 AS VARCHAR) \
+            "CAST({time} + 1000000000000000 AS VARCHAR) || SUBSTR(COALESCE({position}, '') || '{zeros}', 1, 40) \
+             || CASE WHEN {op} = 'd' THEN '0' ELSE '1' END || CAST({offset} + 1000000000000000000 AS VARCHAR) \
              || CAST({epoch} + 20000000000 AS VARCHAR) || {log}"
         );
-        let (mut fresh, mut kept, mut heads, mut chosen, mut names) =
-            (vec![], vec![], vec![], vec![], vec![]);
+        let (mut fresh, mut kept, mut heads, mut names) =
+            (vec![format!("{time} AS {first}")], vec![first.clone()], vec![], vec![first.clone()]);
+        let mut chosen = vec![format!("MIN({first}) OVER (PARTITION BY {key}) AS {first}")];
         for (index, Part { stamp, rank, values, is_large }) in self.parts().into_iter().enumerate()
         {
             // Of a change and its own stored copy, the first may have newer settings, and the second a copied value.
             let (head, tie) =
                 (quote(&format!("{PREFIX}HEAD{index}")), if is_large { "DESC" } else { "ASC" });
             heads.push(format!(
-                "ROW_NUMBER() OVER (PARTITION BY {key}, SUBSTR({stamp}, 48) ORDER BY SUBSTR({stamp}, 1, 1) \
-                 || SUBSTR({stamp}, 37, 11) || SUBSTR({stamp}, 18, 19) DESC, {stored} {tie}) AS {head}"
+                "ROW_NUMBER() OVER (PARTITION BY {key}, SUBSTR({stamp}, 89) ORDER BY SUBSTR({stamp}, 1, 1) \
+                 || SUBSTR({stamp}, 78, 11) || SUBSTR({stamp}, 59, 19) DESC, {stored} {tie}) AS {head}"
             ));
             let best = format!(
                 "OVER (PARTITION BY {key} ORDER BY CASE WHEN {head} = 1 THEN {stamp} ELSE '' END DESC)"

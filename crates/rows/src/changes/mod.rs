@@ -307,6 +307,10 @@ impl Changer {
                 || !old.is_some_and(|old| self.old_key.read(old, names))
             {
                 self.old_key.text.clear();
+            } else if self.old_key.text == self.key.text {
+                // Only a field outside primary_key has changed, so the row goes on.
+                self.op = b'u';
+                self.old_key.text.clear();
             }
         }
         Ok(())

@@ -66,6 +66,11 @@ impl Change {
         *self = next;
     }
 
+    /// Orders the last changes of one key in different partitions.
+    pub fn order(&self) -> impl Ord {
+        (self.place.0, &self.position, self.op != "d", self.place.1)
+    }
+
     pub fn is_live(&self, truncates: &Truncates) -> bool {
         let truncate = truncates.get(&self.source_table);
         let is_cleared = truncate.is_some_and(|(time, position)| match &self.position {

@@ -208,9 +208,9 @@ fn last_changes(mut file: File) -> anyhow::Result<Vec<Change>> {
             Entry::Vacant(first) => drop(first.insert(change)),
         }
     }
-    // A key that has been in several partitions goes by the time.
+    // A key that has been in several partitions goes by the time, and then by the position.
     let mut all = Vec::from_iter(by_log.into_values());
-    all.sort_by(|a, b| a.key.cmp(&b.key).then(b.place.cmp(&a.place)));
+    all.sort_by(|a, b| a.key.cmp(&b.key).then_with(|| b.order().cmp(&a.order())));
     all.dedup_by(|a, b| a.key == b.key);
     Ok(all)
 }

@@ -3,7 +3,7 @@
 use sinkd_config::DeletedRows;
 use sinkd_config::change_columns::{KEY_FIELDS, OFFSET, OP, POSITION, SOURCE_TABLE, TIME};
 
-use super::{Large, ROW_STAMP, Statements, list, quote};
+use super::{FIRST_TIME, Large, ROW_STAMP, Statements, list, quote};
 
 pub const DELETED: &str = "_SINKD_DELETED";
 
@@ -47,12 +47,12 @@ impl Statements<'_> {
         )
     }
 
-    /// The key's fields and the time of the live row that has gone longest without a change, as `F` and `T`.
+    /// The key's fields and the first time of the live row that was seen first, as `F` and `T`.
     fn oldest(&self) -> String {
-        quoted!(fields = KEY_FIELDS, time = TIME, offset = OFFSET, deleted = DELETED);
+        quoted!(fields = KEY_FIELDS, first = FIRST_TIME, offset = OFFSET, deleted = DELETED);
         format!(
-            "SELECT {fields} AS F, {time} AS T FROM ({}) AS K WHERE NOT {deleted} ORDER BY {time}, {offset}, {fields} LIMIT 1",
-            self.keys(&[KEY_FIELDS, TIME, OFFSET])
+            "SELECT {fields} AS F, {first} AS T FROM ({}) AS K WHERE NOT {deleted} ORDER BY {first}, {offset}, {fields} LIMIT 1",
+            self.keys(&[KEY_FIELDS, FIRST_TIME, OFFSET])
         )
     }
 
@@ -61,24 +61,24 @@ impl Statements<'_> {
     /// Once the key's fields have changed, a new key can't be matched with its row under the old one. So while
     /// any row lives under an old key, those under new keys are left out, and readers see the table as it was.
     pub fn rows(&self) -> String {
-        quoted!(fields = KEY_FIELDS, row_stamp = ROW_STAMP, deleted = DELETED);
+        quoted!(fields = KEY_FIELDS, first = FIRST_TIME, row_stamp = ROW_STAMP, deleted = DELETED);
         let columns = self.state_columns();
         format!(
-            "SELECT K.* FROM ({}) AS K LEFT JOIN ({}) AS OLDEST ON 1 = 1 \
-             WHERE SUBSTR(K.{row_stamp}, 1, 1) = '2' AND (K.{deleted} OR K.{fields} = OLDEST.F)",
+            "SELECT K.* FROM ({}) AS K LEFT JOIN ({}) AS OLDEST ON 1 = 1 WHERE SUBSTR(K.{row_stamp}, 1, 1) = '2' \
+             AND (OLDEST.F IS NULL OR K.{fields} = OLDEST.F OR (K.{deleted} AND K.{first} < OLDEST.T))",
             self.keys(&Vec::from_iter(columns.iter().map(|it| &*it.name))),
             self.oldest()
         )
     }
 
     /// Gives a row of `OLD_FIELDS` and `NEW_FIELDS` if [`Self::rows`] leaves out a change for its key's fields.
+    /// A delete counts unless every live row has changed since.
     pub fn key_change(&self) -> String {
         quoted!(fields = KEY_FIELDS, op = OP, time = TIME, deleted = DELETED);
+        let (keys, oldest) = (self.keys(&[KEY_FIELDS, OP, TIME]), self.oldest());
         format!(
-            "SELECT OLDEST.F AS OLD_FIELDS, K.{fields} AS NEW_FIELDS FROM ({}) AS K JOIN ({}) AS OLDEST ON K.{fields} <> OLDEST.F \
-             WHERE NOT K.{deleted} OR (K.{op} = 'd' AND K.{time} >= OLDEST.T) LIMIT 1",
-            self.keys(&[KEY_FIELDS, OP, TIME]),
-            self.oldest()
+            "SELECT OLDEST.F AS OLD_FIELDS, K.{fields} AS NEW_FIELDS FROM ({keys}) AS K JOIN ({oldest}) AS OLDEST ON K.{fields} <> OLDEST.F \
+             WHERE NOT K.{deleted} OR (K.{op} = 'd' AND K.{time} >= (SELECT MIN({time}) FROM ({keys}) AS L WHERE NOT {deleted})) LIMIT 1"
         )
     }
 
