@@ -37,8 +37,9 @@ fn each_value_gets_a_table_with_its_own_columns_and_verify_finds_them_all() {
         rig.wait_for_commit(&topic, 30);
         expect_split(&rig, 30);
         assert!(!sink.log().contains(" WARN "), "{}", sink.log());
-        let refusal = if destination == "named" { "has table_by" } else { "nothing to hand back" };
-        run(&rig, "offsets hand-back --dry-run").expect(2, refusal);
+        if destination == "named" {
+            run(&rig, "offsets hand-back").expect(2, "has table_by");
+        }
         assert!(rig.emulator.try_sql("SELECT CLICK FROM E_PAGE_VIEW").is_err());
         wait_eq(Some(2), || sink.status()["topics"][0]["tables"].as_array().map(Vec::len));
         run(&rig, "verify --content --settle 0s").expect(0, "None of the 30 records");

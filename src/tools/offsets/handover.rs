@@ -6,21 +6,23 @@ use sinkd_config::ConfigError;
 use sinkd_util::words::many;
 
 use super::commit::require_proof_of_empty_group;
-use super::{PipelineView, say};
+use super::{PipelineView, Standing, say};
 
 /// The connector reads only a plain offset as a token.
 pub(crate) async fn hand_back(pipeline: &PipelineView, dry_run: bool) -> anyhow::Result<()> {
-    require_proof_of_empty_group(pipeline, dry_run)?;
-    let mut standings = pipeline.standings().await?;
-    standings.retain(|standing| standing.profile().has_channel_per_partition);
-    let refusal = "none of these topics has a named route, so there is nothing to hand back";
-    ensure!(!standings.is_empty(), ConfigError(refusal.into()));
-    if let Some(split) = standings.iter().find(|it| it.route.table_by.is_some()) {
+    let is_split =
+        |it: &Standing| it.profile().has_channel_per_partition && it.route.table_by.is_some();
+    if let Some(split) = pipeline.standings_without_channels()?.into_iter().find(is_split) {
         bail!(ConfigError(format!(
             "topic {} has table_by, and the connector cannot go on with its tables; choose the other topics with --topic",
             split.name.topic
         )));
     }
+    require_proof_of_empty_group(pipeline, dry_run)?;
+    let mut standings = pipeline.standings().await?;
+    standings.retain(|standing| standing.profile().has_channel_per_partition);
+    let refusal = "none of these topics has a named route, so there is nothing to hand back";
+    ensure!(!standings.is_empty(), ConfigError(refusal.into()));
     // The connector would not notice a truncated or re-created log.
     if let Some((name, objection)) =
         standings.iter().find_map(|it| Some((&it.name, it.channel_objection()?)))

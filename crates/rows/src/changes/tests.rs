@@ -61,8 +61,8 @@ fn a_change_is_stored_in_version_1() {
 #[test]
 fn an_old_key_may_have_a_bare_line_break_as_connect_writes_it() {
     let created = event("c", Value::Null, json!({}));
-    let row = change("", &json!({"id": "a\nb"}), &created, Some("{\"id\":\"a\nb\"}")).unwrap();
-    assert_eq!([&row["_SINKD_KEY"], &row["_SINKD_OLD_KEY"]], ["id=a%0Ab"; 2]);
+    let row = change("", &json!({"id": "a\nc"}), &created, Some("{\"id\":\"a\nb\"}")).unwrap();
+    assert_eq!([&row["_SINKD_KEY"], &row["_SINKD_OLD_KEY"]], ["id=a%0Ac", "id=a%0Ab"]);
 }
 
 #[test]
