@@ -42,7 +42,7 @@ pub fn run(targets: &mut Targets) {
             bench.drain_to_files(&noise, &format!("lake.format = '{format}'\n{limits}"));
         sizes.sort_by(|a, b| b.cmp(a));
         targets.at_least(
-            0.78 * mib as f64,
+            100.0 * mib as f64 / 128.0,
             sizes[11] as f64 / 1e6,
             format!("{format}, MB in the twelfth largest file"),
         );
