@@ -171,7 +171,7 @@ impl Client {
         let unanswered = |error: reqwest::Error| {
             let cause = anyhow::Error::new(error.without_url()).root_cause().to_string();
             match cause.contains("CaUsedAsEndEntity") {
-                true => anyhow!("{cause}; {}", sinkd_util::words::NOT_A_SERVERS),
+                true => anyhow!("{cause}; {}", sinkd_util::words::CA_CERTIFICATE_ADVICE),
                 false => anyhow!("no answer ({cause}). {ADVICE}"),
             }
         };

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 /// The advice for TLS's `CaUsedAsEndEntity`, which a certificate from a plain `openssl req -x509` gives.
-pub const NOT_A_SERVERS: &str = "the server's certificate is marked as a CA's. Make it again, with -addext basicConstraints=CA:FALSE";
+pub const CA_CERTIFICATE_ADVICE: &str = "the server's certificate is marked as a CA's. Make it again, with -addext basicConstraints=CA:FALSE";
 
 pub fn count(number: impl TryInto<u64>) -> String {
     indicatif::HumanCount(number.try_into().unwrap_or(0)).to_string()

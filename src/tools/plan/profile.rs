@@ -150,7 +150,7 @@ impl<'a> StandIn<'a> {
     }
 
     pub fn profile(&mut self, topic: &str, route: &Route) -> Result<Profile, ConfigError> {
-        // A stand-in has no key to make a change by, and a made-up one has no schema or field of a date.
+        // A stand-in has no key to make a change by, and may lack `partition_field`. A made-up one has no schema.
         let is_made_up =
             matches!(self.sample.origin, Origin::MadeUp) && route.format == Format::ConnectJson;
         let route = &Route {

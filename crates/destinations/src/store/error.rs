@@ -84,7 +84,11 @@ impl Error {
             } else if text.contains("UnknownIssuer") {
                 Self::Failed(format!("{}; give the store's CA in lake.ca_file", tidy(text)))
             } else if text.contains("CaUsedAsEndEntity") {
-                Self::Failed(format!("{}; {}", tidy(text), sinkd_util::words::NOT_A_SERVERS))
+                Self::Failed(format!(
+                    "{}; {}",
+                    tidy(text),
+                    sinkd_util::words::CA_CERTIFICATE_ADVICE
+                ))
             } else if text.contains("Connection reset") {
                 // A server that expects TLS may hang up without reading the whole request.
                 let advice =

@@ -53,7 +53,7 @@ impl Key {
     }
 }
 
-/// What follows the names of a key's fields, as hashing them, or with another secret, gives every row another key.
+/// The suffix of `Key::fields` on a route that hashes its keys. It depends on the secret, as the keys do.
 pub(super) fn hashing(transforms: &[Transform]) -> String {
     let note = |transform: &Transform| {
         let Action::Hash { key, .. } = &transform.action else { return None };

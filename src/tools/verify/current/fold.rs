@@ -7,11 +7,12 @@ use sinkd_config::METADATA_COLUMN;
 use sinkd_config::change_columns::{self as own, PREFIX, UNCHANGED};
 use sinkd_destinations::current::{CLOCK_SLACK_MS, Truncates};
 
-/// Keeps each table's later truncate.
+/// Keeps the later truncate, for the table and for the rows that name none.
 pub(super) fn note_truncate(last: &mut Truncates, table: String, truncate: (i64, String)) {
     for table in [table, String::new()] {
-        let known = last.entry(table).or_insert_with(|| truncate.clone());
-        *known = truncate.clone().max(known.clone());
+        if last.get(&table) < Some(&truncate) {
+            last.insert(table, truncate.clone());
+        }
     }
 }
 
