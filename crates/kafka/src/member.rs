@@ -13,15 +13,12 @@ use sinkd_core::partition::{Checkpoint, Position, TopicPartition};
 use super::admin::list_at;
 use super::context::Context;
 use super::intake::Intake;
-use super::native::{WithTokens, cached_end, leader_epochs, live, set_leader_epochs, wake_leaders};
+use super::native::{BrokerWaker, WithTokens, cached_end, leader_epochs, live, set_leader_epochs};
 use super::settings::{self, Settings};
 use super::{ErrorCode, Polled};
 
 /// A seek is local work for the client's main thread.
 const SEEK_TIMEOUT: Duration = Duration::from_secs(5);
-
-/// Leaders are spread over a topic's partitions, so this many nearly always have all of them.
-const WAKING_PARTITIONS: usize = 64;
 
 const FETCH_WAIT: &std::ffi::CStr = c"fetch.wait.max.ms";
 const QUIET_FETCH_WAIT_MS: usize = 1000;
@@ -67,6 +64,7 @@ pub struct Member {
     // Declared first, so that it is dropped first.
     intake: Intake,
     consumer: WithTokens<BaseConsumer<Context>>,
+    waker: BrokerWaker,
     /// The setting `fetch.wait.max.ms`.
     fetch_wait_ms: usize,
     /// It has a `group.instance.id`, and so keeps its place in the group through a restart.
@@ -113,7 +111,8 @@ impl Member {
         let consumer = settings::create::<BaseConsumer<Context>>(settings)?;
         let fetch_wait_ms = live::number(consumer.client().native_client(), FETCH_WAIT);
         let is_static = settings.get("group.instance.id").is_some();
-        Ok(Self { intake: Intake::of(consumer.client())?, consumer, fetch_wait_ms, is_static })
+        let (intake, waker) = (Intake::of(consumer.client())?, BrokerWaker::new(settings));
+        Ok(Self { intake, consumer, waker, fetch_wait_ms, is_static })
     }
 
     /// Unparks the calling thread whenever there is something to poll.
@@ -199,8 +198,8 @@ impl Member {
         let resumable =
             starts.iter().zip(&worked).filter(|(_, worked)| **worked).map(|((name, _), _)| name);
         resumable.clone().for_each(|name| self.intake.queue.take_in_batches(client, name));
-        self.consumer.resume(&list_at(resumable.clone(), Offset::Invalid))?;
-        wake_leaders(client, &list_at(resumable.take(WAKING_PARTITIONS), Offset::End));
+        self.consumer.resume(&list_at(resumable, Offset::Invalid))?;
+        self.waker.wake(client);
         Ok(worked)
     }
 

@@ -215,9 +215,11 @@ impl Kafka {
     }
 
     /// As retention would.
+    #[expect(clippy::disallowed_methods, reason = "the leader is cached first")]
     pub fn delete_records(&self, topic: &str, before: i64) {
-        let offsets = list(topic, 0..1, Offset::Offset(before));
-        let left = block_on(self.admin().delete_records(&offsets, &AdminOptions::new())).unwrap();
+        let (admin, offsets) = (self.admin(), list(topic, 0..1, Offset::Offset(before)));
+        admin.inner().fetch_metadata(Some(topic), TIMEOUT).unwrap();
+        let left = block_on(admin.delete_records(&offsets, &AdminOptions::new())).unwrap();
         assert_eq!(left.elements()[0].offset(), Offset::Offset(before));
     }
 

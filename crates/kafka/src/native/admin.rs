@@ -59,16 +59,6 @@ pub(super) fn call(
     }
 }
 
-/// Sends the partitions' leaders a request, and does not wait for the answers. A resume does not
-/// wake a broker's thread in the client, which can then sleep for a second before it fetches.
-pub(crate) fn wake_leaders(client: &NativeClient, latest: &rdkafka::TopicPartitionList) {
-    const EXPIRY: Duration = Duration::from_secs(5);
-    // SAFETY: librdkafka copies the list, and drops an answer whose queue is gone.
-    let _ = call(client, Duration::ZERO, EXPIRY, |options, replies| unsafe {
-        sys::rd_kafka_ListOffsets(client.ptr(), latest.ptr(), options, replies)
-    });
-}
-
 pub(crate) fn group_has_offsets(
     client: &NativeClient,
     group: &str,

@@ -6,19 +6,21 @@ pub(super) mod live;
 mod queue;
 mod received;
 mod token;
+mod waker;
 
-use std::ffi::{CStr, c_char};
+use std::ffi::{CStr, CString, c_char};
 use std::ptr::NonNull;
 
 use rdkafka::TopicPartitionList;
 use rdkafka::bindings as sys;
 
-pub(super) use admin::{describe_topics, group_has_offsets, wake_leaders};
+pub(super) use admin::{describe_topics, group_has_offsets};
 pub(super) use group::{delete_offsets, describe_group, member_id};
 pub(super) use queue::Queue;
 pub use queue::{CommitOutcome, Polled};
 pub use received::Received;
 pub(super) use token::{Native, Token, TokenSubscribers, WithTokens};
+pub(super) use waker::BrokerWaker;
 
 /// An object that librdkafka handed over, with the function that destroys it.
 struct NativeBox<T> {
@@ -43,6 +45,10 @@ impl<T> Drop for NativeBox<T> {
         // SAFETY: the caller of `new` promised that we own the pointer and `destroy` frees it.
         unsafe { (self.destroy)(self.get()) }
     }
+}
+
+fn c_string(text: &str) -> CString {
+    CString::new(text.replace('\0', " ")).unwrap_or_default()
 }
 
 /// # Safety
@@ -123,7 +129,7 @@ pub(super) fn cached_end(
     topic: &str,
     partition: i32,
 ) -> i64 {
-    let Ok(topic) = std::ffi::CString::new(topic) else { return -1 };
+    let Ok(topic) = CString::new(topic) else { return -1 };
     let (mut low, mut high) = (-1, -1);
     // SAFETY: every pointer is live for the call, which only reads the client's cache.
     unsafe {

@@ -16,7 +16,7 @@ use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
 use rdkafka::producer::{FutureProducer, Producer, ProducerContext, ThreadedProducer};
 use rdkafka::types::RDKafkaRespErr;
 
-use super::text;
+use super::{c_string, text};
 
 pub(crate) struct Token {
     value: CString,
@@ -34,10 +34,6 @@ impl Token {
             expires,
         }
     }
-}
-
-fn c_string(text: &str) -> CString {
-    CString::new(text.replace('\0', " ")).unwrap_or_default()
 }
 
 /// The live clients that share one source of tokens.
