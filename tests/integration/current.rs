@@ -174,9 +174,11 @@ fn commits_go_on_while_merges_fail_and_the_failure_is_shown() {
     });
     assert_eq!(sink.metric("sinkd_merge_failing", &[]), Some(1));
     assert!(sink.get("/metrics").1.contains("sinkd_merge_lag_seconds{"));
-    run(&rig, "verify --settle 0s").expect(0, "yet to be merged");
+    wait_eq(json!([[2]]), || rig.emulator.sql("SELECT COUNT(*) FROM T_CHANGES").into());
+    run(&rig, "verify --settle 0s").expect(1, "a merge is running or failing");
 
     rig.emulator.clear_faults();
+    run(&rig, "verify").expect(0, "of 1 key, as the topic has them: 1;");
     expect_rows(&rig, json!([[1, "b"]]));
     wait_eq(Some(0), || sink.metric("sinkd_merge_failing", &[]));
 }
@@ -186,6 +188,7 @@ fn status_says_that_a_table_with_no_row_yet_does_not_exist() {
     let (rig, topic) = mirroring(Kafka::any(), 1);
     let sink = rig.start();
     wait_eq(json!(true), || merges(&sink)["awaits_rows"].take());
+    run(&rig, "verify").expect(0, "its topic has had no row");
     produce(&rig, &topic, 0, &[row("c", 1, 1, "a")]);
     expect_rows(&rig, json!([[1, "a"]]));
     wait_eq(json!(false), || merges(&sink)["awaits_rows"].take());
@@ -341,13 +344,18 @@ fn a_changed_key_stops_the_table_where_it_was_until_it_is_rebuilt() {
 #[test]
 fn verify_knows_that_a_truncate_clears_one_table_of_a_shared_topic() {
     let (rig, topic) = mirroring(Kafka::any(), 1);
-    let events =
-        [("a", row("c", 1, 1, "a")), ("b", row("c", 2, 2, "b")), ("a", event("t", Value::Null, 3))];
+    let events = [
+        ("a", row("r", 3, 0, "a")),
+        ("parent", row("r", 3, 0, "a")),
+        ("a", row("c", 1, 1, "a")),
+        ("b", row("c", 2, 2, "b")),
+        ("a", event("t", Value::Null, 3)),
+    ];
     produce(&rig, &topic, 0, &events.map(|(table, event)| event.of_table(table)));
     let sink = rig.start();
     expect_rows(&rig, json!([[2, "b"]]));
     wait_for_round(&sink);
-    run(&rig, "verify --settle 0s").expect(0, "of 2 keys, as the topic has them: 2;");
+    run(&rig, "verify --settle 0s").expect(0, "of 3 keys, as the topic has them: 3;");
 }
 
 #[test]

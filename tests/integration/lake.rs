@@ -224,7 +224,8 @@ fn verify_reads_the_files_and_a_damaged_one_holds_its_partition() {
 
     let [first, second, last] = lake_files(&folder).try_into().unwrap();
     fs::copy(&first, &second).unwrap();
-    let found = run(&rig, "verify --json").expect(1, "10 records are in no file").partitions(1);
+    let found =
+        run(&rig, "verify --json").expect(1, "there is no file for 10 records").partitions(1);
     assert_eq!(found[0]["missing"]["ranges"], json!([[10, 19]]));
     assert_eq!(found[0]["duplicated"]["ranges"], json!([[0, 9]]));
 

@@ -40,7 +40,7 @@ fn missing_and_duplicated_offsets_are_listed_and_undelivered_ones_are_pending() 
     assert_eq!(of_each(&found, "/ok"), json!([true, false]));
     run(&rig, "verify --settle 0s --max-ranges 2")
         .expect(1, "1: missing 0, 20-29, and 1 ranges beyond")
-        .expect(1, "12 records are missing");
+        .expect(1, "there is no row for 12 records");
 
     assert_eq!(of_each(&verify(&rig, "--partition 0", 0), "/partition"), json!([0]));
     assert_eq!(of_each(&verify(&rig, "--from 1 --to 19", 0), "/records"), json!([19, 19]));
@@ -68,7 +68,7 @@ fn topics_that_share_a_table_are_told_apart_and_a_named_one_may_not_repeat() {
     let stored = table.trim_start_matches('"').strip_suffix('"').unwrap();
     let of_named = format!("RECORD_METADATA->>'topic' = '{named}' AND RECORD_CONTENT->>'N'");
     copy_rows(&rig, stored, &format!("{of_named} = 7"));
-    run(&rig, "verify").expect(1, "1 records of exactly-once routes have more than one row");
+    run(&rig, "verify").expect(1, "there is more than one row for 1 record");
     delete_rows(&rig, stored, &format!("{of_named} = 3"));
     assert_eq!(of_each(&verify(&rig, "", 1), "/missing/ranges"), json!([[], [[3, 3]]]));
     verify(&rig, &format!("--topic {elastic}"), 0);

@@ -31,7 +31,7 @@ pub(crate) struct Options {
     #[arg(long, value_name = "PLACE", default_value = "latest", allow_negative_numbers = true)]
     to: Place,
 
-    /// How long to wait for rows that were acknowledged but are not in the table yet
+    /// How long to wait for rows that were acknowledged but are not in the table yet, and for a merge to finish
     #[arg(long, value_name = "TIME", default_value = "30s", value_parser = humantime::parse_duration)]
     settle: Duration,
 
@@ -71,9 +71,9 @@ pub(crate) async fn verify(pipeline: &PipelineView, options: Options) -> anyhow:
     for found in findings.iter_mut().filter(|_| options.content) {
         content::compare(pipeline, &mut reader, found).await?;
     }
-    let mut current = Vec::new();
+    let (mut current, mut patience) = (Vec::new(), options.settle);
     for topic in findings.chunk_by(|a, b| a.standing.name.topic == b.standing.name.topic) {
-        current.extend(current::compare(pipeline, &mut reader, topic).await?);
+        current.extend(current::compare(pipeline, &mut reader, topic, &mut patience).await?);
     }
     let waiting = letters::count_waiting(pipeline, &mut reader, &standings)
         .inspect_err(|error| tracing::warn!("cannot count the dead letters: {error:#}"))

@@ -5,6 +5,7 @@ use std::ops::Range;
 use anyhow::bail;
 use serde_json::json;
 use sinkd_config::{Config, Start};
+use sinkd_util::words::many;
 
 use super::current::Outcome;
 use super::findings::{Findings, Listed};
@@ -76,7 +77,7 @@ pub(super) fn print_text(findings: &[Findings], letters_waiting: u64) {
     print_grid(headings, rows);
     findings.iter().for_each(print_details);
     if letters_waiting > 0 {
-        let letters = sinkd_util::words::many(letters_waiting, "dead letter");
+        let letters = many(letters_waiting, "dead letter");
         say(format_args!(
             "Waiting, and in no table: {letters}. `sinkd dead-letters list` says why, and `redrive` sends them."
         ));
@@ -89,7 +90,8 @@ pub(super) fn print_text(findings: &[Findings], letters_waiting: u64) {
     }
     if duplicated > 0 {
         say(format_args!(
-            "{duplicated} records have more than one row, which elastic routes allow."
+            "There is more than one row for {}, which elastic routes allow.",
+            many(duplicated, "record")
         ));
     }
     match (records, unaccounted(findings)) {
@@ -162,14 +164,16 @@ pub(super) fn conclude(
     let in_lake: u64 = lakes.map(|found| found.missing.records).sum();
     if in_lake > 0 {
         faults.push(format!(
-            "{in_lake} records are in no file of the lake. Their files were removed or are of \
-             another generation, or the records were passed over; --from leaves old ones out"
+            "there is no file for {} in the lake. The files were removed or are of \
+             another generation, or the records were passed over; --from leaves old ones out",
+            many(in_lake, "record")
         ));
     }
     if let missing @ 1.. = total(|found| found.missing.records) - in_lake {
         faults.push(format!(
-            "{missing} records are missing. Rows that Snowflake rejected are in ERROR_TABLE(<table>); \
-             `sinkd offsets replay --from earliest --only-missing` sends the records again"
+            "there is no row for {}. Rows that Snowflake rejected are in ERROR_TABLE(<table>); \
+             `sinkd offsets replay --from earliest --only-missing` sends the records again",
+            many(missing, "record")
         ));
         if findings.iter().any(|found| found.standing.route.start == Start::Latest) {
             faults.push(
@@ -181,32 +185,41 @@ pub(super) fn conclude(
     }
     if let altered @ 1.. = total(|found| found.altered_records()) {
         faults.push(format!(
-            "{altered} records have a row with other values than the settings give now. If a column \
+            "the table has other values than the settings give now for {}. If a column \
              rounded or dropped them, mend it, delete those rows, and run `sinkd offsets replay \
-             --only-missing`"
+             --only-missing`",
+            many(altered, "record")
         ));
     }
     if let duplicated @ 1.. = total(|found| found.forbidden_duplicates()) {
         faults.push(format!(
-            "{duplicated} records of exactly-once routes have more than one row, as after a replay or a \
-             lost token; delete the extra rows"
+            "there is more than one row for {} on an exactly-once route, as after a replay or a \
+             lost token; delete the extra rows",
+            many(duplicated, "record")
         ));
     }
     if let expired @ 1.. = total(|found| (found.expired.end - found.expired.start).max(0) as u64) {
         faults.push(format!(
-            "{expired} offsets were deleted from Kafka before they were delivered; `sinkd offsets \
-             skip` goes on without them"
+            "Kafka deleted {} before delivery; `sinkd offsets skip` goes on past the gap",
+            many(expired, "offset")
         ));
     }
     if let unknown @ 1.. = total(|found| found.problem.is_some().into()) {
         let group = &config.kafka.group;
         faults.push(format!(
             "{} could not be compared for group {group}",
-            sinkd_util::words::many(unknown, "partition")
+            many(unknown, "partition")
         ));
     }
     if current.iter().any(|it| it.key_changed) {
         faults.push("the key of a current table has changed, so it has to be rebuilt".into());
+    }
+    if current.iter().any(|it| it.merge_unfinished) {
+        faults.push(
+            "a current table could not be compared, as a merge is running or failing, or sinkd stopped before it \
+             finished one. See `sinkd status`, or wait longer with --settle"
+                .into(),
+        );
     }
     if current.iter().any(Outcome::differs) {
         faults.push(

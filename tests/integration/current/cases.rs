@@ -168,6 +168,18 @@ cases! {
         assert_eq!(it.marked("id n"), json!([[1, 1, 1], [2, 2, 1], [3, 3, 1], [4, 5, 0]]));
     }
 
+    fn a_row_that_a_snapshot_sent_for_a_partition_and_its_parent_goes_with_a_truncate_of_either(it) {
+        let read = |id, table| event("r", json!({"id": id, "n": 1}), 1).of_table(table);
+        let truncate = |table, lsn| event("t", Value::Null, lsn).of_table(table);
+        // The parent is `m`. Its copy comes first or last, and in the same merge or a later one.
+        it.apply(&[read(1, "a"), read(1, "m"), read(2, "m"), read(2, "z"), read(3, "z"), read(4, "m"), read(5, "a"), read(5, "m")]);
+        it.apply(&[read(3, "m"), read(4, "a"), row("c", 5, 2).of_table("z")]);
+        assert_eq!(it.apply(&[truncate("a", 3)]).rows("id n"), json!([[2, 1], [3, 1], [5, 2]]));
+        assert_eq!(it.apply(&[read(1, "m"), truncate("z", 4)]).rows("id n"), json!([]));
+        it.apply(&[6, 7].map(|id| [("m", 5), ("z", 5)].map(|(table, n)| row("r", id, n).of_table(table))).concat());
+        assert_eq!(it.apply(&[truncate("m", 6), row("c", 7, 7).of_table("m")]).rows("id n"), json!([[7, 7]]));
+    }
+
     fn a_row_that_names_no_table_is_cleared_by_any_truncate(it) {
         backwards(it, [row("c", 1, 1), event("t", Value::Null, 2).of_table("a"), row("c", 2, 3)]);
         assert_eq!(it.rows("id n"), json!([[2, 3]]));
@@ -177,6 +189,14 @@ cases! {
         backwards(it, [row("c", 1, 1), row("c", 2, 2), row("u", 2, 3), renamed("u", 1, 4), renamed("c", 3, 5)]);
         assert_eq!(it.rows("id no n"), json!([[1, null, 1], [2, null, 3]]));
         assert_eq!(it.key_change(), json!([["id", "no"]]));
+    }
+
+    fn a_key_that_gains_a_null_field_keeps_its_row_and_hides_no_other(it) {
+        let wider = |region: Option<&str>, event: Event| Event { key: json!({"id": event.key["id"], "region": region}), ..event };
+        backwards(it, [row("c", 1, 1), row("c", 2, 2), row("c", 3, 3), wider(None, row("u", 1, 4)), wider(None, row("u", 3, 5))]);
+        assert_eq!((it.rows("id n"), it.key_change()), (json!([[1, 4], [2, 2], [3, 5]]), json!([])));
+        one_by_one(it, &[(wider(Some("eu"), row("u", 2, 6)), at(0, 5, 5))]);
+        assert_eq!((it.rows("id n"), it.key_change()), (json!([[1, 4], [2, 2], [3, 5]]), json!([["id", "id;region"]])));
     }
 
     fn a_rename_that_is_taken_back_hides_no_row_and_marks_none(it) {

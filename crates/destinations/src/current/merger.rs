@@ -102,6 +102,16 @@ impl Merger<'_> {
         Ok(found.is_some_and(|[comment]| comment.starts_with(&format!("{MARK}{phase}"))))
     }
 
+    /// Whether a row has landed, so that there is something to merge.
+    pub async fn has_rows(&self) -> anyhow::Result<bool> {
+        let Self { client, current, changes } = *self;
+        if client.find_table(changes).await?.is_none() {
+            return Ok(false);
+        }
+        let columns = client.describe_table(changes).await?;
+        Ok(Statements::new(current, changes, &columns).data().next().is_some())
+    }
+
     /// Whether the last round found rows under keys of different fields.
     pub async fn has_key_changed(&self) -> anyhow::Result<bool> {
         self.is_in_phase(KEY_CHANGED).await

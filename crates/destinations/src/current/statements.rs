@@ -48,6 +48,9 @@ const OP_STAMP: &str = "_SINKD_OP_AT";
 const ROW_STAMP: &str = "_SINKD_ROW_AT";
 /// The time of the key's earliest change.
 const FIRST_TIME: &str = "_SINKD_FIRST_TIME";
+/// A snapshot sends a partitioned table's row twice, under the parent's name and the partition's, and nothing says
+/// which of them truncates will have. So such a row keeps the lesser name here, and the greater in [`SOURCE_TABLE`].
+const OTHER_TABLE: &str = "_SINKD_OTHER_TABLE";
 
 fn quote(name: &str) -> String {
     format!("\"{}\"", name.replace('"', "\"\""))
@@ -92,7 +95,7 @@ impl<'a> Statements<'a> {
         let fixed = own::ALL.iter().filter(|(name, _)| {
             [KEY, KEY_FIELDS, OP, OFFSET, TIME, POSITION, SOURCE_TABLE].contains(name)
         });
-        let texts = [OP_STAMP.into(), ROW_STAMP.into()]
+        let texts = [OP_STAMP.into(), ROW_STAMP.into(), OTHER_TABLE.into()]
             .into_iter()
             .chain(self.large().into_iter().flat_map(|it| it.helpers()));
         let own = fixed
@@ -100,6 +103,32 @@ impl<'a> Statements<'a> {
             .map(|(name, kind)| Column::new(name, kind))
             .chain(texts.map(|name| Column::new(&name, "VARCHAR")));
         own.chain(self.data().map(|it| Column::new(&it.name, &it.declared))).collect()
+    }
+
+    /// Columns of the state that several changes decide: each with its value in a change, and how it is chosen.
+    fn gathered() -> [(String, String, String); 4] {
+        quoted!(key = KEY, op = OP, time = TIME, position = POSITION, source = SOURCE_TABLE);
+        quoted!(first = FIRST_TIME, fields = KEY_FIELDS, other = OTHER_TABLE);
+        let one_snapshot = format!("OVER (PARTITION BY {key}, {position})");
+        let if_read = |value: &str| format!("CASE WHEN {other} IS NOT NULL THEN {value} END");
+        let greater = if_read(&format!("MAX({}) {one_snapshot}", if_read(&source)));
+        [
+            (first.clone(), time, format!("MIN({first}) OVER (PARTITION BY {key})")),
+            // Other fields can spell the same key, which then still matches its row.
+            (
+                fields.clone(),
+                fields.clone(),
+                format!(
+                    "FIRST_VALUE({fields}) OVER (PARTITION BY {key} ORDER BY {first}, {fields})"
+                ),
+            ),
+            (source.clone(), source.clone(), format!("COALESCE({greater}, {source})")),
+            (
+                other.clone(),
+                format!("CASE WHEN {op} = 'r' AND {position} IS NOT NULL THEN {source} END"),
+                if_read(&format!("MIN({other}) {one_snapshot}")),
+            ),
+        ]
     }
 
     /// The last operation, the last row, and then the large columns.
@@ -111,12 +140,12 @@ impl<'a> Statements<'a> {
             .map(|it| quote(&it.name))
             .filter(|name| large.iter().all(|it| it.value.as_ref() != Some(name)));
         let plain = [
-            (OP_STAMP, "'2'".to_owned(), Vec::from([OP, KEY_FIELDS, OFFSET, TIME].map(quote))),
+            (OP_STAMP, "'2'".to_owned(), Vec::from([OP, OFFSET, TIME].map(quote))),
             // A delete leaves the last values in place.
             (
                 ROW_STAMP,
                 format!("CASE WHEN {op} = 'd' THEN '0' ELSE '2' END"),
-                small.chain([position.clone(), quote(SOURCE_TABLE)]).collect(),
+                small.chain([position.clone()]).collect(),
             ),
         ];
         let plain = plain.map(|(stamp, rank, names)| Part {
@@ -155,7 +184,6 @@ impl<'a> Statements<'a> {
             log = LOG,
             op = OP,
             position = POSITION,
-            first = FIRST_TIME,
             row_stamp = ROW_STAMP
         );
         quoted!(stored = "_SINKD_STORED", number = "_SINKD_NUMBER");
@@ -167,9 +195,13 @@ impl<'a> Statements<'a> {
              || CASE WHEN {op} = 'd' THEN '0' ELSE '1' END || CAST({offset} + 1000000000000000000 AS VARCHAR) \
              || CAST({epoch} + 20000000000 AS VARCHAR) || {log}"
         );
-        let (mut fresh, mut kept, mut heads, mut names) =
-            (vec![format!("{time} AS {first}")], vec![first.clone()], vec![], vec![first.clone()]);
-        let mut chosen = vec![format!("MIN({first}) OVER (PARTITION BY {key}) AS {first}")];
+        let [mut fresh, mut kept, mut heads, mut chosen, mut names] = [const { Vec::new() }; 5];
+        for (name, value, choice) in Self::gathered() {
+            fresh.push(format!("{value} AS {name}"));
+            chosen.push(format!("{choice} AS {name}"));
+            kept.push(name.clone());
+            names.push(name);
+        }
         for (index, Part { stamp, rank, values, is_large }) in self.parts().into_iter().enumerate()
         {
             // Of a change and its own stored copy, the first may have newer settings, and the second a copied value.

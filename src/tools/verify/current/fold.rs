@@ -25,6 +25,8 @@ pub(super) struct Change {
     pub position: Option<String>,
     /// Empty if unknown.
     pub source_table: String,
+    /// The other tables that the same snapshot sent this row for, as it does for a partition and its parents.
+    other_tables: Vec<String>,
     /// By their names in upper case. `None` for a value that was left out as unchanged.
     fields: BTreeMap<String, Option<Box<RawValue>>>,
 }
@@ -53,7 +55,8 @@ impl Change {
                 (_, name) => Some((name, Some(value))),
             }
         });
-        Ok(Self { key, op, log, place, position, source_table, fields: fields.collect() })
+        let (other_tables, fields) = (Vec::new(), fields.collect());
+        Ok(Self { key, op, log, place, position, source_table, other_tables, fields })
     }
 
     /// Takes in the next change of the same key in the same partition.
@@ -64,6 +67,14 @@ impl Change {
         {
             *value = self.fields.remove(name).flatten();
         }
+        if self.op == "r"
+            && next.op == "r"
+            && self.position.is_some()
+            && self.position == next.position
+        {
+            next.other_tables = std::mem::take(&mut self.other_tables);
+            next.other_tables.push(std::mem::take(&mut self.source_table));
+        }
         *self = next;
     }
 
@@ -73,10 +84,12 @@ impl Change {
     }
 
     pub fn is_live(&self, truncates: &Truncates) -> bool {
-        let truncate = truncates.get(&self.source_table);
-        let is_cleared = truncate.is_some_and(|(time, position)| match &self.position {
-            Some(own) if (self.place.0 - time).abs() <= CLOCK_SLACK_MS => own <= position,
-            _ => self.place.0 < *time,
+        let tables = self.other_tables.iter().chain([&self.source_table]);
+        let is_cleared = tables.filter_map(|table| truncates.get(table)).any(|(time, position)| {
+            match &self.position {
+                Some(own) if (self.place.0 - time).abs() <= CLOCK_SLACK_MS => own <= position,
+                _ => self.place.0 < *time,
+            }
         });
         self.op != "d" && !is_cleared
     }

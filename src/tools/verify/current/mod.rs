@@ -12,6 +12,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::io::{BufRead, BufReader, BufWriter, Seek, Write};
 use std::ops::ControlFlow;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Context;
 use serde::Serialize;
@@ -33,12 +34,14 @@ const MOST_FILES: i64 = 500;
 const KEYS_AT_ONCE: usize = 2000;
 const BYTES_AT_ONCE: usize = MIB / 2;
 const MOST_EXAMPLES: usize = 5;
+const LOOK_AGAIN: Duration = Duration::from_millis(500);
 
 #[derive(Default, Serialize)]
 pub(super) struct Outcome {
     table: String,
-    /// False before the first merge, when there is nothing to compare.
     compared: bool,
+    /// It has changes, and no merge of them ended in time.
+    pub merge_unfinished: bool,
     /// The table is no longer kept up to date, as its key's fields have changed.
     pub key_changed: bool,
     keys: u64,
@@ -78,11 +81,12 @@ impl fmt::Display for Outcome {
                 self.table
             );
         } else if !self.compared {
-            return write!(
-                to,
-                "{} was not compared, as it has had no row, is yet to be merged or is being merged now.",
-                self.table
-            );
+            let reason = if self.merge_unfinished {
+                "its merge has not finished"
+            } else {
+                "its topic has had no row"
+            };
+            return write!(to, "{} was not compared, as {reason}.", self.table);
         }
         let (keys, same, pending) = (many(self.keys, "key"), count(self.same), count(self.pending));
         write!(
@@ -110,11 +114,12 @@ impl fmt::Display for Outcome {
     }
 }
 
-/// `partitions` are those of one topic. `None` if it has no current table.
+/// `partitions` are those of one topic. `None` if it has no current table. Any wait for a merge is taken from `patience`.
 pub(super) async fn compare(
     pipeline: &PipelineView,
     reader: &mut Reader,
     partitions: &[Findings<'_>],
+    patience: &mut Duration,
 ) -> anyhow::Result<Option<Outcome>> {
     let route = &partitions[0].standing.route;
     let Some((current, changes)) = route.current.as_deref().zip(route.target.table()) else {
@@ -125,8 +130,17 @@ pub(super) async fn compare(
         Outcome { table: current.table.to_string(), ..Outcome::default() },
     );
     let merger = Merger { client: &client, current, changes };
-    let Some(reading) = Reading::open(merger).await? else {
-        return Ok(Some(Outcome { key_changed: merger.has_key_changed().await?, ..outcome }));
+    let reading = loop {
+        if let Some(reading) = Reading::open(merger).await? {
+            break reading;
+        }
+        let key_changed = merger.has_key_changed().await?;
+        let merge_unfinished = !key_changed && merger.has_rows().await?;
+        if !merge_unfinished || patience.is_zero() {
+            return Ok(Some(Outcome { key_changed, merge_unfinished, ..outcome }));
+        }
+        tokio::time::sleep(LOOK_AGAIN).await;
+        *patience = patience.saturating_sub(LOOK_AGAIN);
     };
     pipeline.look_at(changes).await?;
     let (files, mut truncates) = share_out(pipeline, reader, partitions)

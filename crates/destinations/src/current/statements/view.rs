@@ -3,7 +3,7 @@
 use sinkd_config::DeletedRows;
 use sinkd_config::change_columns::{KEY_FIELDS, OFFSET, OP, POSITION, SOURCE_TABLE, TIME};
 
-use super::{FIRST_TIME, Large, ROW_STAMP, Statements, list, quote};
+use super::{FIRST_TIME, Large, OTHER_TABLE, ROW_STAMP, Statements, list, quote};
 
 pub const DELETED: &str = "_SINKD_DELETED";
 
@@ -34,16 +34,23 @@ impl Statements<'_> {
             position = POSITION,
             time = TIME,
             source = SOURCE_TABLE,
+            other = OTHER_TABLE,
             deleted = DELETED
         );
         let columns = list(columns.iter().map(|it| format!("R.{}", quote(it))));
+        let [cut, other_cut] = ["CUT", "OTHER_CUT"].map(|cut| {
+            format!(
+                "CASE WHEN {cut}.P IS NULL THEN FALSE WHEN R.{time} < {cut}.T - {CLOCK_SLACK_MS} THEN TRUE \
+                 WHEN R.{position} IS NULL THEN R.{time} < {cut}.T \
+                 ELSE R.{position} <= {cut}.P AND R.{time} <= {cut}.T + {CLOCK_SLACK_MS} END"
+            )
+        });
         format!(
-            "SELECT {columns}, CASE WHEN R.{op} = 'd' THEN TRUE WHEN CUT.P IS NULL THEN FALSE \
-             WHEN R.{time} < CUT.T - {CLOCK_SLACK_MS} THEN TRUE WHEN R.{position} IS NULL THEN R.{time} < CUT.T \
-             ELSE R.{position} <= CUT.P AND R.{time} <= CUT.T + {CLOCK_SLACK_MS} END AS {deleted} \
-             FROM {} AS R LEFT JOIN ({}) AS CUT ON CUT.S = COALESCE(R.{source}, '') WHERE R.{op} <> 't'",
-            self.current.state.quoted(),
-            self.last_truncates()
+            "WITH LAST_CUTS AS ({}) SELECT {columns}, (R.{op} = 'd' OR {cut} OR {other_cut}) AS {deleted} FROM {} AS R \
+             LEFT JOIN LAST_CUTS AS CUT ON CUT.S = COALESCE(R.{source}, '') \
+             LEFT JOIN LAST_CUTS AS OTHER_CUT ON OTHER_CUT.S = R.{other} WHERE R.{op} <> 't'",
+            self.last_truncates(),
+            self.current.state.quoted()
         )
     }
 
