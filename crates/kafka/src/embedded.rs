@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::Context as _;
 use rdkafka::ClientConfig;
-use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
+use rdkafka::producer::{BaseProducer, BaseRecord, Producer, PurgeConfig};
 
 use super::native::hurry_mock_groups;
 
@@ -13,6 +13,14 @@ pub struct EmbeddedBroker {
     /// Owns the cluster.
     producer: BaseProducer,
     pub address: String,
+}
+
+impl Drop for EmbeddedBroker {
+    /// The producer's own drop waits only half a second, and on a busy machine warns of records that nobody needs.
+    fn drop(&mut self) {
+        self.producer.purge(PurgeConfig::default().queue().inflight());
+        let _ = self.producer.flush(Duration::from_secs(10));
+    }
 }
 
 impl EmbeddedBroker {
