@@ -176,6 +176,7 @@ fn commits_go_on_while_merges_fail_and_the_failure_is_shown() {
     assert!(sink.get("/metrics").1.contains("sinkd_merge_lag_seconds{"));
     wait_eq(json!([[2]]), || rig.emulator.sql("SELECT COUNT(*) FROM T_CHANGES").into());
     run(&rig, "verify --settle 0s").expect(1, "a merge is running or failing");
+    run(&rig, "verify --settle 0s --json").expect(1, r#""ok":false"#);
 
     rig.emulator.clear_faults();
     run(&rig, "verify").expect(0, "of 1 key, as the topic has them: 1;");
@@ -188,7 +189,7 @@ fn status_says_that_a_table_with_no_row_yet_does_not_exist() {
     let (rig, topic) = mirroring(Kafka::any(), 1);
     let sink = rig.start();
     wait_eq(json!(true), || merges(&sink)["awaits_rows"].take());
-    run(&rig, "verify").expect(0, "its topic has had no row");
+    run(&rig, "verify").expect(0, "no row has landed yet");
     produce(&rig, &topic, 0, &[row("c", 1, 1, "a")]);
     expect_rows(&rig, json!([[1, "a"]]));
     wait_eq(json!(false), || merges(&sink)["awaits_rows"].take());
@@ -292,6 +293,8 @@ fn verify_names_each_way_in_which_the_current_table_differs() {
     ] {
         verified.expect(1, text);
     }
+    rig.emulator.sql("DROP VIEW T");
+    run(&rig, "verify --settle 0s").expect(1, "T was not compared");
     rig.emulator.sql("DROP STREAM T_SINKD_STREAM");
     let sink = rig.start();
     expect_rows(&rig, json!([[1, "a"], [2, "a"], [3, "a"]]));

@@ -37,8 +37,7 @@ pub(super) fn print_json(findings: &[Findings], current: &[Outcome], letters_wai
         })
     });
     let partitions: Vec<_> = partitions.collect();
-    let is_ok = findings.iter().all(Findings::is_ok)
-        && !current.iter().any(|it| it.key_changed || it.differs());
+    let is_ok = findings.iter().all(Findings::is_ok) && current.iter().all(Outcome::is_ok);
     say(
         json!({"ok": is_ok, "letters_waiting": letters_waiting, "partitions": partitions, "current_tables": current}),
     );
@@ -98,6 +97,10 @@ pub(super) fn print_text(findings: &[Findings], letters_waiting: u64) {
         (0, _) => {
             say("There was nothing to compare: no chosen record lies before the sink's position.")
         }
+        (1, None) if findings.iter().any(|found| found.dead_lettered > 0) => {
+            say("The only record compared is a dead letter.")
+        }
+        (1, None) => say("The only record compared is not missing."),
         (_, None) if findings.iter().any(|found| found.dead_lettered > 0) => say(format_args!(
             "Each of the {records} records compared is in its table or is a dead letter."
         )),
@@ -115,9 +118,10 @@ fn unaccounted(findings: &[Findings]) -> Option<String> {
     let bad: u64 = findings.iter().map(|found| found.bad.records).sum();
     (bad > 0).then(|| {
         format!(
-            "Of the {records} records compared, {bad} that the current settings consider bad {} in \
+            "Of the {} compared, {bad} that the current settings consider bad {} in \
              neither the table nor the dead-letter topic. Unless tolerated or stepped over, they \
              are lost: verify with the settings that they were delivered under",
+            many(records, "record"),
             if bad == 1 { "is" } else { "are" }
         )
     })
@@ -216,8 +220,8 @@ pub(super) fn conclude(
     }
     if current.iter().any(|it| it.merge_unfinished) {
         faults.push(
-            "a current table could not be compared, as a merge is running or failing, or sinkd stopped before it \
-             finished one. See `sinkd status`, or wait longer with --settle"
+            "a current table could not be compared, as a merge is running or failing, or has yet to make it. \
+             See `sinkd status`, or wait longer with --settle"
                 .into(),
         );
     }

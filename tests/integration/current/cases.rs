@@ -26,6 +26,11 @@ fn renamed(op: &str, no: i64, n: i64) -> Event {
     Event { key: json!({"no": no}), ..event(op, json!({"no": no, "n": n}), n) }
 }
 
+/// After `region` has been added to the key.
+fn wider(region: Option<&str>, event: Event) -> Event {
+    Event { key: json!({"id": event.key["id"], "region": region}), ..event }
+}
+
 /// Each event is a millisecond after the one before. They are merged last first.
 fn backwards(it: &mut Mirror, events: impl IntoIterator<Item = Event>) {
     let placed = events.into_iter().zip(0..).map(|(event, index)| (event, at(0, index, index)));
@@ -192,11 +197,19 @@ cases! {
     }
 
     fn a_key_that_gains_a_null_field_keeps_its_row_and_hides_no_other(it) {
-        let wider = |region: Option<&str>, event: Event| Event { key: json!({"id": event.key["id"], "region": region}), ..event };
         backwards(it, [row("c", 1, 1), row("c", 2, 2), row("c", 3, 3), wider(None, row("u", 1, 4)), wider(None, row("u", 3, 5))]);
         assert_eq!((it.rows("id n"), it.key_change()), (json!([[1, 4], [2, 2], [3, 5]]), json!([])));
         one_by_one(it, &[(wider(Some("eu"), row("u", 2, 6)), at(0, 5, 5))]);
         assert_eq!((it.rows("id n"), it.key_change()), (json!([[1, 4], [2, 2], [3, 5]]), json!([["id", "id;region"]])));
+    }
+
+    fn keys_that_read_the_same_go_on_after_a_truncate_and_stop_at_the_next_change_of_fields(it) {
+        let reloaded = [wider(None, row("c", 1, 4)), wider(Some("eu"), row("c", 2, 5)), wider(None, row("c", 4, 6))];
+        backwards(it, [&[row("c", 1, 1), row("c", 2, 2), event("t", Value::Null, 3)][..], &reloaded].concat());
+        assert_eq!((it.rows("id n"), it.key_change()), (json!([[1, 4], [2, 5], [4, 6]]), json!([])));
+        let deletes = [wider(Some("eu"), delete(2, 7)), wider(None, delete(4, 8))];
+        one_by_one(it, &[(deletes[0].clone(), at(0, 6, 6)), (deletes[1].clone(), at(0, 7, 7)), (renamed("u", 1, 9), at(0, 8, 8))]);
+        assert_eq!((it.rows("id n"), it.key_change()), (json!([[1, 4]]), json!([["id;region", "no"]])));
     }
 
     fn a_rename_that_is_taken_back_hides_no_row_and_marks_none(it) {

@@ -38,10 +38,11 @@ fn number(cell: &Option<String>) -> i64 {
 }
 
 impl<'a> Reading<'a> {
-    /// `None` before the first merge, and while one is under way.
+    /// `None` before the first merge, while one is under way, and until one has made a missing view again.
     pub async fn open(merger: Merger<'a>) -> anyhow::Result<Option<Self>> {
         let Merger { client, current, changes } = merger;
-        if !merger.is_in_phase(FINISHED).await? {
+        let has_view = client.look_up("VIEWS", &current.table, ["comment"]).await?.is_some();
+        if !has_view || !merger.is_in_phase(FINISHED).await? {
             return Ok(None);
         }
         let columns = persistently(|| client.describe_table(&current.state)).await?;

@@ -48,6 +48,8 @@ const OP_STAMP: &str = "_SINKD_OP_AT";
 const ROW_STAMP: &str = "_SINKD_ROW_AT";
 /// The time of the key's earliest change.
 const FIRST_TIME: &str = "_SINKD_FIRST_TIME";
+/// The key's fields in that change. Other fields can spell the same key later, as when an added one is null.
+const FIRST_FIELDS: &str = "_SINKD_FIRST_FIELDS";
 /// A snapshot sends a partitioned table's row twice, under the parent's name and the partition's, and nothing says
 /// which of them truncates will have. So such a row keeps the lesser name here, and the greater in [`SOURCE_TABLE`].
 const OTHER_TABLE: &str = "_SINKD_OTHER_TABLE";
@@ -95,7 +97,8 @@ impl<'a> Statements<'a> {
         let fixed = own::ALL.iter().filter(|(name, _)| {
             [KEY, KEY_FIELDS, OP, OFFSET, TIME, POSITION, SOURCE_TABLE].contains(name)
         });
-        let texts = [OP_STAMP.into(), ROW_STAMP.into(), OTHER_TABLE.into()]
+        let texts = [OP_STAMP, ROW_STAMP, FIRST_FIELDS, OTHER_TABLE]
+            .map(String::from)
             .into_iter()
             .chain(self.large().into_iter().flat_map(|it| it.helpers()));
         let own = fixed
@@ -105,28 +108,27 @@ impl<'a> Statements<'a> {
         own.chain(self.data().map(|it| Column::new(&it.name, &it.declared))).collect()
     }
 
-    /// Columns of the state that several changes decide: each with its value in a change, and how it is chosen.
+    /// Columns of the state that several changes decide: each with its value in a change, and how it is chosen among the rows `R`.
     fn gathered() -> [(String, String, String); 4] {
         quoted!(key = KEY, op = OP, time = TIME, position = POSITION, source = SOURCE_TABLE);
-        quoted!(first = FIRST_TIME, fields = KEY_FIELDS, other = OTHER_TABLE);
-        let one_snapshot = format!("OVER (PARTITION BY {key}, {position})");
-        let if_read = |value: &str| format!("CASE WHEN {other} IS NOT NULL THEN {value} END");
-        let greater = if_read(&format!("MAX({}) {one_snapshot}", if_read(&source)));
+        quoted!(
+            fields = KEY_FIELDS,
+            first = FIRST_TIME,
+            first_fields = FIRST_FIELDS,
+            other = OTHER_TABLE
+        );
+        let one_snapshot = format!("OVER (PARTITION BY {key}, R.{position})");
+        let if_read = |value: &str| format!("CASE WHEN R.{other} IS NOT NULL THEN {value} END");
+        let greater = if_read(&format!("MAX({}) {one_snapshot}", if_read(&format!("R.{source}"))));
+        let earliest = format!("OVER (PARTITION BY {key} ORDER BY R.{first}, R.{first_fields})");
         [
-            (first.clone(), time, format!("MIN({first}) OVER (PARTITION BY {key})")),
-            // Other fields can spell the same key, which then still matches its row.
-            (
-                fields.clone(),
-                fields.clone(),
-                format!(
-                    "FIRST_VALUE({fields}) OVER (PARTITION BY {key} ORDER BY {first}, {fields})"
-                ),
-            ),
-            (source.clone(), source.clone(), format!("COALESCE({greater}, {source})")),
+            (first.clone(), time, format!("MIN(R.{first}) OVER (PARTITION BY {key})")),
+            (first_fields.clone(), fields, format!("FIRST_VALUE(R.{first_fields}) {earliest}")),
+            (source.clone(), source.clone(), format!("COALESCE({greater}, R.{source})")),
             (
                 other.clone(),
                 format!("CASE WHEN {op} = 'r' AND {position} IS NOT NULL THEN {source} END"),
-                if_read(&format!("MIN({other}) {one_snapshot}")),
+                if_read(&format!("MIN(R.{other}) {one_snapshot}")),
             ),
         ]
     }
@@ -140,7 +142,7 @@ impl<'a> Statements<'a> {
             .map(|it| quote(&it.name))
             .filter(|name| large.iter().all(|it| it.value.as_ref() != Some(name)));
         let plain = [
-            (OP_STAMP, "'2'".to_owned(), Vec::from([OP, OFFSET, TIME].map(quote))),
+            (OP_STAMP, "'2'".to_owned(), Vec::from([OP, KEY_FIELDS, OFFSET, TIME].map(quote))),
             // A delete leaves the last values in place.
             (
                 ROW_STAMP,
@@ -212,7 +214,7 @@ impl<'a> Statements<'a> {
                  || SUBSTR({stamp}, 78, 11) || SUBSTR({stamp}, 59, 19) DESC, {stored} {tie}) AS {head}"
             ));
             let best = format!(
-                "OVER (PARTITION BY {key} ORDER BY CASE WHEN {head} = 1 THEN {stamp} ELSE '' END DESC)"
+                "OVER (PARTITION BY {key} ORDER BY CASE WHEN {head} = 1 THEN R.{stamp} ELSE '' END DESC)"
             );
             let is_row = stamp == row_stamp;
             if is_row {
@@ -231,7 +233,7 @@ impl<'a> Statements<'a> {
                 chosen.push(if is_row {
                     name.clone()
                 } else {
-                    format!("FIRST_VALUE({name}) {best} AS {name}")
+                    format!("FIRST_VALUE(R.{name}) {best} AS {name}")
                 });
                 names.push(name);
             }
@@ -252,7 +254,7 @@ CANDIDATES AS (
 SELECT {key}, 0 AS {stored}, {fresh} FROM FRESH WHERE {key} IS NOT NULL
 UNION ALL SELECT {key}, 1, {kept} FROM {state} WHERE {key} IN (SELECT {key} FROM FRESH)),
 RANKED AS (SELECT {key}, {names}, {heads} FROM CANDIDATES),
-CHOSEN AS (SELECT {key}, {chosen} FROM RANKED)
+CHOSEN AS (SELECT {key}, {chosen} FROM RANKED AS R)
 SELECT {key}, {names} FROM CHOSEN WHERE {number} = 1
 ) AS S ON T.{key} = S.{key}
 WHEN MATCHED THEN UPDATE SET {assignments}

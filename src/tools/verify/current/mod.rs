@@ -58,6 +58,10 @@ pub(super) struct Outcome {
 }
 
 impl Outcome {
+    pub fn is_ok(&self) -> bool {
+        !(self.key_changed || self.merge_unfinished || self.differs())
+    }
+
     pub fn differs(&self) -> bool {
         !self.wrong.is_empty() || self.repeated_keys > 0
     }
@@ -82,9 +86,9 @@ impl fmt::Display for Outcome {
             );
         } else if !self.compared {
             let reason = if self.merge_unfinished {
-                "its merge has not finished"
+                "it is waiting for a merge to finish"
             } else {
-                "its topic has had no row"
+                "no row has landed yet"
             };
             return write!(to, "{} was not compared, as {reason}.", self.table);
         }

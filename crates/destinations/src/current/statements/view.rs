@@ -3,7 +3,7 @@
 use sinkd_config::DeletedRows;
 use sinkd_config::change_columns::{KEY_FIELDS, OFFSET, OP, POSITION, SOURCE_TABLE, TIME};
 
-use super::{FIRST_TIME, Large, OTHER_TABLE, ROW_STAMP, Statements, list, quote};
+use super::{FIRST_FIELDS, FIRST_TIME, Large, OTHER_TABLE, ROW_STAMP, Statements, list, quote};
 
 pub const DELETED: &str = "_SINKD_DELETED";
 
@@ -54,12 +54,15 @@ impl Statements<'_> {
         )
     }
 
-    /// The key's fields and the first time of the live row that was seen first, as `F` and `T`.
+    /// The fields of the live key that has had its fields for longest, and since when, as `F` and `T`.
+    /// If a key has had others before, its last change stands for when it got them.
     fn oldest(&self) -> String {
         quoted!(fields = KEY_FIELDS, first = FIRST_TIME, offset = OFFSET, deleted = DELETED);
+        quoted!(first_fields = FIRST_FIELDS, time = TIME);
         format!(
-            "SELECT {fields} AS F, {first} AS T FROM ({}) AS K WHERE NOT {deleted} ORDER BY {first}, {offset}, {fields} LIMIT 1",
-            self.keys(&[KEY_FIELDS, FIRST_TIME, OFFSET])
+            "SELECT {fields} AS F, CASE WHEN {fields} = {first_fields} THEN {first} ELSE {time} END AS T \
+             FROM ({}) AS K WHERE NOT {deleted} ORDER BY T, {offset}, {fields} LIMIT 1",
+            self.keys(&[KEY_FIELDS, FIRST_FIELDS, FIRST_TIME, TIME, OFFSET])
         )
     }
 
@@ -69,10 +72,10 @@ impl Statements<'_> {
     /// any row lives under an old key, those under new keys are left out, and readers see the table as it was.
     pub fn rows(&self) -> String {
         quoted!(fields = KEY_FIELDS, first = FIRST_TIME, row_stamp = ROW_STAMP, deleted = DELETED);
-        let columns = self.state_columns();
+        let (columns, first_fields) = (self.state_columns(), quote(FIRST_FIELDS));
         format!(
             "SELECT K.* FROM ({}) AS K LEFT JOIN ({}) AS OLDEST ON 1 = 1 WHERE SUBSTR(K.{row_stamp}, 1, 1) = '2' \
-             AND (OLDEST.F IS NULL OR K.{fields} = OLDEST.F OR (K.{deleted} AND K.{first} < OLDEST.T))",
+             AND (OLDEST.F IS NULL OR OLDEST.F IN (K.{fields}, K.{first_fields}) OR (K.{deleted} AND K.{first} < OLDEST.T))",
             self.keys(&Vec::from_iter(columns.iter().map(|it| &*it.name))),
             self.oldest()
         )
@@ -81,10 +84,17 @@ impl Statements<'_> {
     /// Gives a row of `OLD_FIELDS` and `NEW_FIELDS` if [`Self::rows`] leaves out a change for its key's fields.
     /// A delete counts unless every live row has changed since.
     pub fn key_change(&self) -> String {
-        quoted!(fields = KEY_FIELDS, op = OP, time = TIME, deleted = DELETED);
-        let (keys, oldest) = (self.keys(&[KEY_FIELDS, OP, TIME]), self.oldest());
+        quoted!(
+            fields = KEY_FIELDS,
+            first_fields = FIRST_FIELDS,
+            op = OP,
+            time = TIME,
+            deleted = DELETED
+        );
+        let (keys, oldest) = (self.keys(&[KEY_FIELDS, FIRST_FIELDS, OP, TIME]), self.oldest());
         format!(
-            "SELECT OLDEST.F AS OLD_FIELDS, K.{fields} AS NEW_FIELDS FROM ({keys}) AS K JOIN ({oldest}) AS OLDEST ON K.{fields} <> OLDEST.F \
+            "SELECT OLDEST.F AS OLD_FIELDS, K.{fields} AS NEW_FIELDS FROM ({keys}) AS K JOIN ({oldest}) AS OLDEST \
+             ON K.{fields} <> OLDEST.F AND K.{first_fields} <> OLDEST.F \
              WHERE NOT K.{deleted} OR (K.{op} = 'd' AND K.{time} >= (SELECT MIN({time}) FROM ({keys}) AS L WHERE NOT {deleted})) LIMIT 1"
         )
     }
