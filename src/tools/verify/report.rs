@@ -220,8 +220,8 @@ pub(super) fn conclude(
     }
     if current.iter().any(|it| it.merge_unfinished) {
         faults.push(
-            "a current table could not be compared, as a merge is running or failing, or has yet to make it. \
-             See `sinkd status`, or wait longer with --settle"
+            "a current table could not be compared, as a merge is running or failing, sinkd was stopped during \
+             one, or its view is missing, which the next merge mends. See `sinkd status`, or wait longer with --settle"
                 .into(),
         );
     }

@@ -280,7 +280,7 @@ impl Merger<'_> {
 
 fn advise_rebuild(phase: &str) -> anyhow::Error {
     anyhow!(
-        "{phase}, so new changes cannot be matched with the rows, and the table stays as it was. No change is lost. \
+        "{phase}, so new changes cannot be matched with the rows, and the table is out of date. No change is lost. \
          Rebuild it from a new snapshot, or from the topic if only sinkd's settings changed; docs/guides/mirroring.md \
          has the steps"
     )
